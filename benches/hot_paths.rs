@@ -5,12 +5,12 @@ use std::hint::black_box;
 use std::sync::Arc;
 
 use criterion::{BatchSize, Criterion, Throughput, criterion_group, criterion_main};
-use ctxbox::engine::{Call, Session, Workspace, index, search};
-use ctxbox::host::Host;
-use ctxbox::policy::plan::{Additions, Planner};
-use ctxbox::project::Project;
-use ctxbox::sandbox::Tier;
-use ctxbox::text::{Digester, Redactor, Sanitizer};
+use ctxbox::output::{Digester, Redactor, Sanitizer};
+use ctxbox::tools::{Call, Session, Workspace, index, search};
+use ctxbox_policy::host::Host;
+use ctxbox_policy::plan::{Additions, Planner};
+use ctxbox_policy::project::Project;
+use ctxbox_sandbox::Tier;
 use tempfile::TempDir;
 
 const INPUT_BYTES: usize = 1 << 20;

@@ -1,26 +1,15 @@
 //! ctxbox runs an agent's code in a kernel sandbox, stores the whole output and returns what matters.
 //!
-//! Three front doors ([`cli`], [`mcp`], [`hooks`]) read a request and hand the work to the [`engine`]. The engine
-//! resolves the [`policy`] to a plan, has the [`sandbox`] or [`net`] carry it out, and passes the output through
-//! [`text`] into the [`store`]. Imports point that way only.
+//! Three front doors ([`cli`], [`mcp`], [`agents`]) read a request and call one of the [`tools`]. A tool runs code
+//! through the crates in `crates/`, which alone decide what code can reach, and passes what it prints through
+//! [`output`] into [`knowledge`].
 //!
 //! The library serves the binary, its tests and its benchmarks. The stable interface is the binary's.
 
+pub mod agents;
 pub mod cli;
-pub mod engine;
-pub mod hooks;
-pub mod host;
-pub mod install;
+pub mod knowledge;
 pub mod languages;
 pub mod mcp;
-pub mod net;
-pub mod policy;
-pub mod project;
-pub mod sandbox;
-pub mod session;
-pub mod store;
-pub mod text;
-
-mod closed_folders;
-mod lock;
-mod nofollow;
+pub mod output;
+pub mod tools;

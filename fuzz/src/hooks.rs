@@ -5,11 +5,12 @@ use std::io::Write;
 use std::process::ExitCode;
 use std::sync::LazyLock;
 
-use ctxbox::install::clients::{CLIENTS, Dialect};
+use ctxbox::agents::install::clients::{CLIENTS, Dialect};
 use serde_json::Value;
 
+use crate::stretched;
+use crate::with_knob;
 use crate::world::World;
-use crate::{stretched, with_knob};
 
 static WORLD: LazyLock<World> = LazyLock::new(|| {
     let world = World::create();
@@ -34,7 +35,7 @@ pub fn answer(input: &[u8]) {
     fs::write(&asked, stretched(payload, 1000)).unwrap();
     rustix::stdio::dup2_stdin(File::open(asked).unwrap()).unwrap();
     rustix::stdio::dup2_stdout(File::create(&answered).unwrap()).unwrap();
-    let status = ctxbox::hooks::main(client.id, event);
+    let status = ctxbox::agents::hooks::main(client.id, event);
     std::io::stdout().flush().unwrap();
     let answer = fs::read_to_string(answered).unwrap();
     // Kiro takes plain text and an exit status.

@@ -5,11 +5,11 @@ use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream, UdpSocket};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use ctxbox::host::Host;
-use ctxbox::net::proxy::{Bridge, Entrance, Gate, Inside};
-use ctxbox::net::rule::{Client, Rule};
-use ctxbox::net::upstream::Upstream;
-use ctxbox::policy::hosts::HostList;
+use ctxbox_egress::proxy::{Bridge, Entrance, Gate, Inside};
+use ctxbox_egress::rule::{Client, Rule};
+use ctxbox_egress::upstream::Upstream;
+use ctxbox_policy::host::Host;
+use ctxbox_policy::hosts::HostList;
 use simple_dns::Packet;
 
 const ANY_PORT: &str = "127.0.0.1:0";
@@ -87,7 +87,7 @@ pub fn dns(input: &[u8]) {
         };
         let answer = Packet::parse(&bytes[..length]).unwrap();
         let name = answer.questions[0].qname.to_string();
-        let host = ctxbox::policy::hosts::HostName::parse(&name).map(|host| host.to_string()).unwrap_or_default();
+        let host = ctxbox_policy::hosts::HostName::parse(&name).map(|host| host.to_string()).unwrap_or_default();
         assert!(answer.answers.is_empty() || host == "a.test" || host.ends_with(".localhost"), "{name:?}");
     }
 }

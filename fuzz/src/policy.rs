@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
-use ctxbox::policy::hosts::{HostList, HostName};
-use ctxbox::policy::{CommandError, Policy};
+use ctxbox_policy::hosts::{HostList, HostName};
+use ctxbox_policy::{CommandError, Policy};
 
 use crate::stretched;
 use crate::world::World;
@@ -42,8 +42,8 @@ pub fn shell(input: &[u8]) {
     }
     assert!(POLICY.check_literal_commands(&format!("system('uname -s');\n{script}"), true).is_err());
     // Hooks walk the same script to see what it reads and writes.
-    let commands = ctxbox::session::shell::commands(&script);
-    assert!(ctxbox::session::shell::after_cd(&commands).1.len() <= commands.len());
+    let commands = ctxbox::agents::session::shell::commands(&script);
+    assert!(ctxbox::agents::session::shell::after_cd(&commands).1.len() <= commands.len());
 }
 
 /// An entry and a host mean the same when written out again, a denial wins, and a covered entry allows nothing new.

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use ctxbox::engine::{index, read, search};
+use ctxbox::tools::{index, read, search};
 
 use crate::with_knob;
 use crate::world::World;

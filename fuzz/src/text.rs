@@ -1,9 +1,10 @@
 //! The sanitizer and redactor, the digest with its views, and the chunkers.
 
-use ctxbox::text::chunk::{Chunker, Format, LOOKAHEAD, MAX_BYTES};
-use ctxbox::text::{Digester, Redactor, Sanitizer, decisive_line};
+use ctxbox::output::chunk::{Chunker, Format, LOOKAHEAD, MAX_BYTES};
+use ctxbox::output::{Digester, Redactor, Sanitizer, decisive_line};
 
-use crate::{stretched, with_knob};
+use crate::stretched;
+use crate::with_knob;
 
 const SECRET: &str = "hunter2hunter3";
 const FILE_NAMES: [&str; 8] = ["", "a.json", "a.csv", "a.tsv", "a.md", "a.diff", "a.rs", "a.jsonl"];

@@ -4,9 +4,9 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ctxbox::engine::{Call, Session, Workspace};
-use ctxbox::host::Host;
-use ctxbox::project::Project;
+use ctxbox::tools::{Call, Session, Workspace};
+use ctxbox_policy::host::Host;
+use ctxbox_policy::project::Project;
 use serde_json::json;
 
 pub struct World {

@@ -4,12 +4,12 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use super::{Options, print};
-use crate::engine::Reply;
-use crate::hooks;
-use crate::host::Host;
-use crate::install::clients::Client;
-use crate::install::{self, Scope};
-use crate::project::Project;
+use crate::agents::hooks;
+use crate::agents::install::clients::Client;
+use crate::agents::install::{self, Scope};
+use crate::tools::Reply;
+use ctxbox_policy::host::Host;
+use ctxbox_policy::project::Project;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

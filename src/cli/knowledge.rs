@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
 
 use super::{Options, print};
-use crate::engine::{Call, Reply, index, insight, purge, read, search, stats, upkeep};
+use crate::tools::{Call, Reply, index, insight, purge, read, search, stats, upkeep};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -13,9 +13,9 @@ use std::sync::Arc;
 
 use clap::{Args, Parser, Subcommand};
 
-use crate::engine::{Call, Reply, Session, Workspaces};
-use crate::host::Host;
-use crate::policy::Choice;
+use crate::tools::{Call, Reply, Session, Workspaces};
+use ctxbox_policy::Choice;
+use ctxbox_policy::host::Host;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -9,7 +9,7 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 
 use super::{Cli, Options, print};
-use crate::engine::{Reply, upgrade};
+use crate::tools::{Reply, upgrade};
 
 #[derive(clap::Subcommand)]
 pub enum Command {

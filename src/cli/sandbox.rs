@@ -7,8 +7,9 @@ use std::process::ExitCode;
 use clap::{Args, Subcommand};
 
 use super::{Options, complain, print};
-use crate::engine::{command, doctor, quarantine, rules};
-use crate::policy::Choice;
+use crate::tools::{Reply, command, doctor, rules};
+use ctxbox_policy::Choice;
+use ctxbox_run::quarantine;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -92,8 +93,8 @@ impl Command {
             Self::Policy(Policy::Why { subject }) => rules::why(&*workspace()?, &subject)?,
             Self::Trust { revoke: true } => rules::distrust(&*workspace()?)?,
             Self::Trust { revoke: false } => rules::trust(&*workspace()?)?,
-            Self::Restore { list: true, .. } => quarantine::list(&*workspace()?),
-            Self::Restore { paths, .. } => quarantine::restore(&*workspace()?, &paths)?,
+            Self::Restore { list: true, .. } => Reply::success(quarantine::list(&workspace()?.state)),
+            Self::Restore { paths, .. } => Reply::success(quarantine::restore(&workspace()?.state, &paths)?),
         })
     }
 }

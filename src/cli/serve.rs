@@ -8,9 +8,10 @@ use clap::{Args, value_parser};
 use hyper::http::uri::Authority;
 
 use super::Options;
-use crate::engine::{Workspaces, quarantine};
-use crate::host::Host;
 use crate::mcp::{http, stdio};
+use crate::tools::Workspaces;
+use ctxbox_policy::host::Host;
+use ctxbox_run::quarantine;
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "HTTP")]
@@ -45,7 +46,7 @@ impl Serve {
             ["CTXBOX_DEBUG", "CONTEXT_MODE_DEBUG"].iter().any(|name| workspaces.host.variable(name).is_some());
         let level = if verbose { tracing::Level::DEBUG } else { tracing::Level::WARN };
         tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(level).init();
-        workspaces.find(None).iter().for_each(quarantine::sweep_after_crash);
+        workspaces.find(None).iter().for_each(|workspace| quarantine::sweep_after_crash(&workspace.state));
         let Some(address) = self.http else {
             return stdio::serve(workspaces).map(|()| ExitCode::SUCCESS);
         };

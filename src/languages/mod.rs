@@ -6,6 +6,7 @@
 mod table;
 mod wrap;
 
+pub use ctxbox_run::Script;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -67,15 +68,6 @@ pub struct Places<'a> {
     pub script_folder: &'a Path,
     pub project: &'a Path,
     pub working_folder: &'a Path,
-}
-
-#[derive(Default)]
-pub struct Script {
-    pub arguments: Vec<OsString>,
-    pub files: Vec<(PathBuf, Vec<u8>)>,
-    /// Each link with its target.
-    pub links: Vec<(PathBuf, PathBuf)>,
-    pub environment: Vec<(String, String)>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -189,17 +181,5 @@ impl Source<'_> {
             }
         }
         names.join(":")
-    }
-}
-
-impl Script {
-    fn with_file(mut self, path: PathBuf, text: impl Into<Vec<u8>>) -> Self {
-        self.files.push((path, text.into()));
-        self
-    }
-
-    fn with_variable(mut self, name: &str, value: impl Into<String>) -> Self {
-        self.environment.push((name.to_owned(), value.into()));
-        self
     }
 }

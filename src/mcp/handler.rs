@@ -14,8 +14,8 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use super::arguments::Arguments;
 use super::roots::Roots;
 use super::tools::{self, Tool};
-use crate::engine::{Call, Reply, Session, Workspaces, stats, upkeep};
-use crate::text::clip;
+use crate::output::clip;
+use crate::tools::{Call, Reply, Session, Workspaces, stats, upkeep};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 

@@ -28,7 +28,7 @@ use tokio_util::sync::CancellationToken;
 use self::routes::Routes;
 use self::sessions::Sessions;
 pub use self::token::Token;
-use crate::engine::Workspaces;
+use crate::tools::Workspaces;
 
 /// Further connections wait in the kernel's backlog.
 const MAX_CONNECTIONS: u32 = 512;
@@ -109,7 +109,7 @@ async fn listen(written: &str) -> anyhow::Result<(TcpListener, SocketAddr)> {
     let listener =
         listener.with_context(|| format!("cannot listen on {written:?} (--http takes HOST:PORT or PORT)"))?;
     let address = listener.local_addr()?;
-    crate::net::reserve(address);
+    ctxbox_egress::reserve(address);
     Ok((listener, address))
 }
 

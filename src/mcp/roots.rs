@@ -9,8 +9,8 @@ use rmcp::RoleServer;
 use rmcp::service::RequestContext;
 use tokio::sync::Mutex;
 
-use crate::engine::{Workspace, Workspaces};
-use crate::project::ProjectError;
+use crate::tools::{Workspace, Workspaces};
+use ctxbox_policy::project::ProjectError;
 
 /// A client that declares roots and does not answer must not hold a call for long.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);

@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::handler::Handler;
 use super::roots::Roots;
-use crate::engine::{Session, Workspaces};
+use crate::tools::{Session, Workspaces};
 
 /// How long calls in flight have to answer once the client has closed its end.
 const GRACE: Duration = Duration::from_secs(3);

@@ -11,7 +11,6 @@ mod digest;
 mod redact;
 mod sanitize;
 mod size;
-mod slips;
 mod terminal;
 
 pub use binary::{BinaryFilter, describe_binary, is_binary};
@@ -19,7 +18,6 @@ pub use digest::{Digester, decisive_line};
 pub use redact::Redactor;
 pub use sanitize::Sanitizer;
 pub use size::{byte_size, clip, counted, one_line, single_spaced};
-pub use slips::{line_at, unseen_cause};
 
 /// Settings for a property test that runs the same cases every time.
 #[cfg(test)]

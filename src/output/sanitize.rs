@@ -190,7 +190,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::text::seeded(256))]
+        #![proptest_config(crate::output::seeded(256))]
 
         #[test]
         fn the_result_does_not_depend_on_how_reads_fall(

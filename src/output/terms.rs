@@ -192,7 +192,7 @@ mod tests {
     }
 
     proptest::proptest! {
-        #![proptest_config(crate::text::seeded(2000))]
+        #![proptest_config(crate::output::seeded(2000))]
 
         #[test]
         fn a_plain_word_keeps_its_first_letter_and_has_no_parts(word in "[a-z]{1,4}(s|ies|ed|eed|ing|ly|ation)?") {

@@ -5,10 +5,10 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::capture::{DIGEST_LIMIT, Ending, INLINE_LIMIT};
-use super::run::Turn;
 use super::{Call, Reply, locked, script, search};
 use crate::languages::Language;
-use crate::text::{clip, one_line};
+use crate::output::{clip, one_line};
+use ctxbox_run::Turn;
 
 pub const MAX_COMMANDS: usize = 100;
 /// The commands share the room of one reply, but each gets enough for its status and decisive lines.
@@ -74,7 +74,7 @@ fn run_one(call: &Call, request: &Request, command: &Command, batch_began: Insta
     let used = if request.concurrency == 1 { batch_began.elapsed() } else { Duration::ZERO };
     let script = request.script(command, request.timeout.map(|timeout| timeout.saturating_sub(used)));
     anyhow::ensure!(script.timeout != Some(Duration::ZERO), "not run: the batch had timed out");
-    let _turn = Turn::wait(call, call.workspace.policy()?.limits.concurrent_runs)?;
+    let _turn = Turn::wait(&call.caller(), call.workspace.policy()?.limits.concurrent_runs)?;
     let run = script::start(call, &script, None)?;
     let label = format!("batch:{}", clip(&command.label, LABEL_BYTES));
     let (capture, outcome) = script::follow(call, &script, run, label, true)?;
@@ -83,7 +83,7 @@ fn run_one(call: &Call, request: &Request, command: &Command, batch_began: Insta
         status: Some(outcome.status()),
         inline_limit: room,
         digest_limit: room.min(DIGEST_LIMIT),
-        ..outcome.ending()
+        ..script::ending(&outcome)
     };
     let is_shown_whole = outcome.bytes.iter().sum::<u64>() <= room as u64;
     Ok(Part { reply: script::reply(capture, &outcome, &ending, &script.code), is_shown_whole })

@@ -8,27 +8,20 @@ use tokio_util::sync::CancellationToken;
 
 use super::Workspace;
 use super::jobs::Jobs;
-use super::run::Runner;
-use crate::policy::{OpenError, Refusal};
+use ctxbox_policy::{OpenError, Refusal};
+use ctxbox_run::{Caller, Runner};
 
 /// One MCP session, one command or one hook's client session.
 pub struct Session {
     pub id: String,
     called: AtomicBool,
-    pub(super) closed: CancellationToken,
-    pub(super) runner: Runner,
+    pub(super) runner: Arc<Runner>,
     pub(super) jobs: Jobs,
 }
 
 impl Session {
     pub fn named(id: impl Into<String>) -> Arc<Self> {
-        Arc::new(Self {
-            id: id.into(),
-            called: AtomicBool::new(false),
-            closed: CancellationToken::new(),
-            runner: Runner::default(),
-            jobs: Jobs::default(),
-        })
+        Arc::new(Self { id: id.into(), called: AtomicBool::new(false), runner: Arc::default(), jobs: Jobs::default() })
     }
 
     pub fn fresh() -> Arc<Self> {
@@ -43,7 +36,6 @@ impl Session {
 
     /// Ends the session's runs, waits for them and removes its private folders.
     pub fn close(&self) {
-        self.closed.cancel();
         self.runner.close();
         self.jobs.close();
     }
@@ -62,6 +54,10 @@ pub struct Call {
 impl Call {
     pub fn new(workspace: Arc<Workspace>, session: Arc<Session>) -> Self {
         Self { workspace, session, cancel: CancellationToken::new(), client_meta: serde_json::Map::new() }
+    }
+
+    pub(super) fn caller(&self) -> Caller {
+        Caller { state: self.workspace.state.clone(), runner: self.session.runner.clone(), cancel: self.cancel.clone() }
     }
 
     /// Adds to a job's reply, or to its error, whatever the store has to tell the user.

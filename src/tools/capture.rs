@@ -11,7 +11,8 @@ use lane::Lane;
 use transcript::Transcript;
 
 use super::{Call, Reply, Usage};
-use crate::text::{Redactor, byte_size, clip, counted, decisive_line};
+use crate::output::{Redactor, byte_size, clip, counted, decisive_line};
+pub use ctxbox_run::Stream;
 
 /// The most output that a reply holds whole.
 pub const INLINE_LIMIT: usize = 16_384;
@@ -24,12 +25,6 @@ const COMPLAINT_BYTES: usize = 200;
 const HOW_TO_READ: &str = "Read any gap with ctx_read (lines or pattern).";
 /// Takes its place when the store fails.
 pub const NOT_STORED: &str = "The output was not stored, so gaps cannot be read";
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Stream {
-    Stdout,
-    Stderr,
-}
 
 #[derive(Debug, Clone, Default)]
 pub struct Options {

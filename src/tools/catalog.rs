@@ -8,10 +8,10 @@ use anyhow::bail;
 use super::Call;
 use super::index::refresh;
 use super::upkeep::retention;
-use crate::host::real_path;
-use crate::policy::Policy;
-use crate::store::{LABEL_BYTES, Origin, Source, State};
-use crate::text::clip;
+use crate::knowledge::store::{LABEL_BYTES, Origin, Source, State};
+use crate::output::clip;
+use ctxbox_policy::Policy;
+use ctxbox_sandbox::paths::real_path;
 
 const LABELS_SUGGESTED: usize = 12;
 

@@ -15,11 +15,11 @@ use serde_json::Value;
 
 use self::report::ReportFile;
 use super::capture::{self, Capture, Stream};
-use super::run::{self, End, Options, Outcome, Progress, Reach, Run, Steer};
 use super::{Call, Reply, script, stats};
 use crate::languages::Script;
-use crate::policy::Refusal;
-use crate::sandbox::{Exit, Output};
+use ctxbox_policy::Refusal;
+use ctxbox_run::{End, Options, Outcome, Progress, Reach, Run, Steer};
+use ctxbox_sandbox::{Exit, Output};
 
 /// As with env(1) and timeout(1): the wrapper failed, and the command did not run.
 pub const CANNOT_START: u8 = 125;
@@ -67,20 +67,25 @@ fn run_confined(call: &Call, request: &Request) -> anyhow::Result<(Finished, Val
     let signals = take_signals()?;
     let words: Vec<_> = request.arguments.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     let output = if request.digest { Output::CapturedWithInput } else { passthrough() };
-    let mut run = Run::prepare(call, Options { output, more_to_come: false, ..Options::for_tool(Reach::Policy) })?;
+    let mut run =
+        Run::prepare(&call.caller(), Options { output, more_to_come: false, ..Options::for_tool(Reach::Policy) })?;
     let policy = run.policy.clone();
     policy.check_words(&words).map_err(Refusal::from)?;
     policy.ignored.iter().for_each(|ignored| eprintln!("ctxbox: {ignored}"));
     // From a folder that the sandbox does not hold, the command starts in the project.
     let here = std::env::current_dir().unwrap_or_default();
-    if run.plan().why(&policy, &here, false).is_ok() {
+    if policy.why(run.plan(), &here, false).is_ok() {
         run.enter(&here)?;
     }
     let code = words.join(" ");
     run.start(Script { arguments: request.arguments.clone(), ..Script::default() }, &code)?;
 
-    let options =
-        capture::Options { label: "run".into(), intent: request.intent.clone(), redactor: run.redactor(), keep: false };
+    let options = capture::Options {
+        label: "run".into(),
+        intent: request.intent.clone(),
+        redactor: crate::output::Redactor::new(run.secrets()),
+        keep: false,
+    };
     let mut capture = request.digest.then(|| Capture::new(call, options));
     let output_limit = if request.digest { u64::from(policy.limits.output_mb) << 20 } else { u64::MAX };
     let outcome = run.follow(Duration::from_secs(policy.limits.timeout_s.into()), output_limit, |progress| {
@@ -94,10 +99,10 @@ fn run_confined(call: &Call, request: &Request) -> anyhow::Result<(Finished, Val
         signals.try_recv().map_or(Steer::Continue, Steer::Signal)
     })?;
 
-    let reply = capture.map(|capture| script::reply(capture, &outcome, &outcome.ending(), &code));
+    let reply = capture.map(|capture| script::reply(capture, &outcome, &script::ending(&outcome), &code));
     reply.iter().for_each(|reply| stats::record(call, "run", reply));
     let notes = if reply.is_none() { notes(&outcome, &words) } else { Vec::new() };
-    let account = report::of_run(&words, &outcome, &policy, &run::support(&call.workspace.host, &policy)?);
+    let account = report::of_run(&words, &outcome, &policy, &ctxbox_run::support(&call.workspace.host, &policy)?);
     Ok((Finished { exit_code: outcome.exit_code(), reply, notes }, account))
 }
 
@@ -111,7 +116,11 @@ fn notes(outcome: &Outcome, words: &[String]) -> Vec<String> {
         }
         _ => Some(format!("ctxbox: {}", outcome.status())),
     };
-    status.iter().chain(&outcome.notes).map(|note| outcome.redactor.redact(note).into_owned()).collect()
+    status
+        .iter()
+        .chain(&outcome.notes)
+        .map(|note| crate::output::Redactor::new(outcome.secrets.clone()).redact(note).into_owned())
+        .collect()
 }
 
 /// A terminal is handed over as it is. Anything else is copied, so that a refusal in the output can be explained.

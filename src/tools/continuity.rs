@@ -5,8 +5,8 @@ use std::io::Read;
 use std::path::Path;
 
 use super::Call;
-use crate::session::block;
-use crate::store::{DAY_MS, HOUR_MS, now};
+use crate::agents::session::block;
+use crate::knowledge::store::{DAY_MS, HOUR_MS, now};
 
 /// A session that has not ended may be a parallel one that is still at work.
 const OPEN_SESSION_GRACE_MS: i64 = HOUR_MS;

@@ -2,27 +2,27 @@
 
 use std::path::Path;
 
-use super::run::Turn;
 use super::script::{self, Input, Request};
 use super::{Call, Reply, jobs};
+use ctxbox_run::Turn;
 
 pub fn run(call: &Call, request: &Request, background: bool) -> anyhow::Result<Reply> {
     let label = format!("execute:{}", request.language.name);
     if background {
         return jobs::start(call, request, label);
     }
-    let _turn = Turn::wait(call, call.workspace.policy()?.limits.concurrent_runs)?;
+    let _turn = Turn::wait(&call.caller(), call.workspace.policy()?.limits.concurrent_runs)?;
     let run = script::start(call, request, None)?;
     let (capture, outcome) = script::follow(call, request, run, label, false)?;
-    Ok(script::reply(capture, &outcome, &outcome.ending(), &request.code))
+    Ok(script::reply(capture, &outcome, &script::ending(&outcome), &request.code))
 }
 
 pub fn run_over_file(call: &Call, request: &Request, path: &Path) -> anyhow::Result<Reply> {
     let policy = call.workspace.policy()?;
-    let _turn = Turn::wait(call, policy.limits.concurrent_runs)?;
+    let _turn = Turn::wait(&call.caller(), policy.limits.concurrent_runs)?;
     let input = Input::open(call, &policy, path)?;
     let label = input.label(request.language, path);
     let run = script::start(call, request, Some(input))?;
     let (capture, outcome) = script::follow(call, request, run, label, false)?;
-    Ok(script::reply(capture, &outcome, &outcome.ending(), &request.code))
+    Ok(script::reply(capture, &outcome, &script::ending(&outcome), &request.code))
 }

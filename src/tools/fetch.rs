@@ -15,10 +15,10 @@ use anyhow::Context;
 use futures_util::{FutureExt, StreamExt, stream};
 
 use super::{Call, Reply};
-use crate::net::download::Downloader;
-use crate::net::rule::{Client, Rule};
-use crate::net::runtime;
-use crate::store::LABEL_BYTES;
+use crate::knowledge::store::LABEL_BYTES;
+use ctxbox_egress::download::Downloader;
+use ctxbox_egress::rule::{Client, Rule};
+use ctxbox_egress::runtime;
 use load::Loader;
 
 pub const DEFAULT_TTL: Duration = Duration::from_secs(24 * 60 * 60);
@@ -54,7 +54,7 @@ pub fn run(call: &Call, request: Request) -> anyhow::Result<Reply> {
     let loader = Arc::new(Loader {
         downloader: Downloader::new(Rule::new(Client::Fetch, policy.fetch.clone(), policy.public_only), host.clone())?,
         store: call.workspace.store()?.clone(),
-        redactor: policy.redactor(),
+        redactor: crate::output::Redactor::of(&policy),
         session: call.session.id.clone(),
         ttl: request.ttl,
     });

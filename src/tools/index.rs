@@ -12,9 +12,9 @@ pub(super) use self::files::refresh;
 use self::files::{Stored, copy_text, store_file};
 pub use self::walk::Filters;
 use super::{Call, Reply};
-use crate::policy::{OpenError, Opened, Policy};
-use crate::store::{Format, LABEL_BYTES, Label, NewSource, Origin, Source};
-use crate::text::Digester;
+use crate::knowledge::store::{Format, LABEL_BYTES, Label, NewSource, Origin, Source};
+use crate::output::Digester;
+use ctxbox_policy::{OpenError, Opened, Policy};
 
 /// Enough for the size and the first titles.
 const VIEW_BYTES: usize = 700;

@@ -10,7 +10,7 @@ use anyhow::Context;
 
 use super::catalog::Catalog;
 use super::{Call, Reply, stats};
-use crate::store::{Counts, Run, Source};
+use crate::knowledge::store::{Counts, Run, Source};
 
 const FILE_NAME: &str = "insight.html";
 /// Refusals are gathered from this many of the latest runs.

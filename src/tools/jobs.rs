@@ -8,10 +8,10 @@ use anyhow::{Context, bail, ensure};
 use tokio_util::sync::CancellationToken;
 
 use super::capture::{self, Capture, Ending};
-use super::run::{Progress, Run, Steer};
 use super::script::{self, Request};
 use super::{Call, Reply, locked};
-use crate::text::one_line;
+use crate::output::one_line;
+use ctxbox_run::{Progress, Run, Steer};
 
 const MAX_RUNNING: usize = 32;
 /// Older results are forgotten. Their output stays in the store.
@@ -58,9 +58,15 @@ pub(super) fn start(call: &Call, request: &Request, label: String) -> anyhow::Re
     let running = jobs.values().filter(|job| job.is_running()).count();
     ensure!(running < MAX_RUNNING, "{MAX_RUNNING} jobs are running already; stop one with ctx_job");
     let run = script::start(call, request, None)?;
-    let options = capture::Options { label, intent: request.intent.clone(), redactor: run.redactor(), keep: true };
+    let options = capture::Options {
+        label,
+        intent: request.intent.clone(),
+        redactor: crate::output::Redactor::new(run.secrets()),
+        keep: true,
+    };
     let state = Mutex::new(State::Running(Box::new(Capture::new(call, options))));
-    let subject = one_line(&script::subject(request.code.trim(), &run.redactor()), SUBJECT_BYTES);
+    let subject =
+        one_line(&script::subject(request.code.trim(), &crate::output::Redactor::new(run.secrets())), SUBJECT_BYTES);
     let job = Arc::new(Job { subject, state, ended: Condvar::new(), stop: CancellationToken::new() });
 
     let id = jobs.last_key_value().map_or(1, |(last, _)| last + 1);
@@ -141,7 +147,12 @@ impl Job {
         let mut state = locked(&self.state);
         if let State::Running(capture) = std::mem::replace(&mut *state, State::Ended(Reply::default())) {
             *state = State::Ended(outcome.map_or_else(Reply::from, |outcome| {
-                script::reply(*capture, &outcome, &Ending { status: Some(outcome.status()), ..outcome.ending() }, code)
+                script::reply(
+                    *capture,
+                    &outcome,
+                    &Ending { status: Some(outcome.status()), ..script::ending(&outcome) },
+                    code,
+                )
             }));
         }
         self.ended.notify_all();

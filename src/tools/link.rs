@@ -4,8 +4,8 @@
 //! mark, and the hook that fires after it takes the mark away.
 
 use super::Call;
-use crate::store::events::Event;
-use crate::store::now;
+use crate::knowledge::store::events::Event;
+use crate::knowledge::store::now;
 
 /// The start of a mark's name. The rest is the client's id for the call, if it has one.
 pub const CALLING: &str = "calling:";

@@ -19,7 +19,6 @@ pub mod insight;
 pub mod jobs;
 pub mod link;
 pub mod purge;
-pub mod quarantine;
 pub mod read;
 pub mod resume;
 pub mod rules;
@@ -31,11 +30,9 @@ pub mod upkeep;
 
 mod call;
 mod catalog;
-mod egress;
-mod run;
 mod workspace;
 
 pub use call::{Call, Reply, Session, Usage};
 pub use workspace::{Workspace, Workspaces};
 
-use crate::lock::locked;
+use ctxbox_sandbox::lock::locked;

@@ -7,9 +7,9 @@ use anyhow::{Context, bail, ensure};
 
 use super::catalog::{Catalog, known, matching};
 use super::{Call, Reply, insight};
-use crate::closed_folders;
-use crate::store::{LABEL_BYTES, Purge};
-use crate::text::{byte_size, clip, counted};
+use crate::knowledge::store::{LABEL_BYTES, Purge};
+use crate::output::{byte_size, clip, counted};
+use ctxbox_sandbox::closed_folders;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scope {

@@ -12,8 +12,8 @@ use serde::Serialize;
 pub use self::range::LineRange;
 use super::catalog::{Catalog, known, outside_mark};
 use super::{Call, Reply};
-use crate::store::{LABEL_BYTES, Origin, Source, State, now};
-use crate::text::{byte_size, clip, counted};
+use crate::knowledge::store::{LABEL_BYTES, Origin, Source, State, now};
+use crate::output::{byte_size, clip, counted};
 
 /// The most that one reply to the agent holds.
 pub const PAGE_BYTES: usize = 16_384;

@@ -2,9 +2,9 @@
 
 use super::link::{client_session, own_events};
 use super::{Call, Reply};
-use crate::session::block::{self, Section};
-use crate::store::Store;
-use crate::text::clip;
+use crate::agents::session::block::{self, Section};
+use crate::knowledge::store::Store;
+use crate::output::clip;
 
 const RUNS_SHOWN: u32 = 30;
 

@@ -7,11 +7,11 @@ use anyhow::Context;
 use serde_json::Value;
 
 use super::{Reply, Workspace, locked};
-use crate::host::real_path;
-use crate::net::rule::{Client, Rule, Target};
-use crate::policy::hosts::HostName;
-use crate::policy::plan::Additions;
-use crate::policy::{Policy, PrivateFolders, Tier, trust};
+use ctxbox_egress::rule::{Client, Rule, Target};
+use ctxbox_policy::hosts::HostName;
+use ctxbox_policy::plan::Additions;
+use ctxbox_policy::{Policy, PrivateFolders, Tier, trust};
+use ctxbox_sandbox::paths::real_path;
 
 pub fn show(workspace: &Workspace, as_json: bool) -> anyhow::Result<Reply> {
     let policy = workspace.policy()?;
@@ -106,7 +106,7 @@ fn why_path(workspace: &Workspace, policy: &Arc<Policy>, path: &Path) -> anyhow:
     let real = real_path(path);
     Ok([("read", false), ("write", true)].map(|(action, write)| {
         let as_written = if policy.is_beyond_its_denial(&real) { Ok(()) } else { policy.check_not_hidden(path) };
-        match as_written.and_then(|()| plan.why(policy, &real, write)) {
+        match as_written.and_then(|()| policy.why(&plan, &real, write)) {
             Ok(rule) => format!("{action}: allowed: {rule}"),
             Err(refusal) => format!("{action}: refused: {} {}", refusal.subject, refusal.reason),
         }

@@ -8,11 +8,12 @@ use std::time::Duration;
 
 pub(super) use self::input::Input;
 use super::capture::{self, Capture};
-use super::run::{Options, Outcome, Progress, Reach, Run, Steer};
 use super::{Call, Reply};
 use crate::languages::{FileVariables, Language, Places};
-use crate::policy::{PROJECT_PROGRAMS, Policy, Refusal};
-use crate::text::{Redactor, clip};
+use crate::output::{Redactor, clip};
+use ctxbox_policy::{PROJECT_PROGRAMS, Policy, Refusal};
+use ctxbox_run::{End, Options, Outcome, Progress, Reach, Run, Steer};
+use ctxbox_sandbox::Exit;
 
 /// How much of a script the statistics keep.
 pub(super) const SUBJECT_BYTES: usize = 300;
@@ -48,7 +49,8 @@ impl Request {
 
 /// With an `input`, the run is read-only.
 pub(super) fn start(call: &Call, request: &Request, input: Option<Input>) -> anyhow::Result<Run> {
-    let mut run = Run::prepare(call, Options::for_tool(if input.is_some() { Reach::ReadOnly } else { Reach::Policy }))?;
+    let mut run =
+        Run::prepare(&call.caller(), Options::for_tool(if input.is_some() { Reach::ReadOnly } else { Reach::Policy }))?;
     request.check_commands(&run.policy)?;
     if let Some(folder) = &request.cwd {
         run.enter(&call.workspace.host.expand(folder, Path::new("")))?;
@@ -89,7 +91,12 @@ pub(super) fn follow(
     label: String,
     keep: bool,
 ) -> anyhow::Result<(Capture, Outcome)> {
-    let options = capture::Options { label, intent: request.intent.clone(), redactor: run.redactor(), keep };
+    let options = capture::Options {
+        label,
+        intent: request.intent.clone(),
+        redactor: crate::output::Redactor::new(run.secrets()),
+        keep,
+    };
     let mut capture = Capture::new(call, options);
     let (timeout, output_limit) = (request.wall_time(&run.policy), u64::from(run.policy.limits.output_mb) << 20);
     let outcome = run.follow(timeout, output_limit, |progress| {
@@ -104,14 +111,30 @@ pub(super) fn follow(
 /// The reply, with what the statistics keep of the run.
 pub(super) fn reply(capture: Capture, outcome: &Outcome, ending: &capture::Ending, code: &str) -> Reply {
     let mut reply = capture.finish(ending);
-    reply.usage.subject = Some(subject(code, &outcome.redactor));
+    let redactor = Redactor::new(outcome.secrets.clone());
+    reply.usage.subject = Some(subject(code, &redactor));
     reply.usage.outcome = Some(outcome.status());
-    reply.usage.refusals =
-        outcome.refusals.iter().map(|refusal| outcome.redactor.redact(&refusal.subject).into()).collect();
+    reply.usage.refusals = outcome.refusals.iter().map(|refusal| redactor.redact(&refusal.subject).into()).collect();
     reply
 }
 
 /// The start of the code, redacted.
 pub(super) fn subject(code: &str, redactor: &Redactor) -> String {
     clip(&redactor.redact(&clip(code, REDACTED_BYTES)), SUBJECT_BYTES).into_owned()
+}
+
+pub(super) fn ending(outcome: &Outcome) -> capture::Ending {
+    let failed = !outcome.end.is_success() && outcome.end != End::Stopped;
+    // This is how grep, diff and test say "no". The status still shows, but the call did not go wrong.
+    let is_plain_no = outcome.end == End::Exit(Exit::Code(1))
+        && outcome.bytes[1] == 0
+        && outcome.bytes[0] <= capture::INLINE_LIMIT as u64;
+    let status = (!outcome.end.is_success()).then(|| outcome.status());
+    capture::Ending {
+        status,
+        failed,
+        is_error: failed && !is_plain_no,
+        notes: outcome.notes.clone(),
+        ..capture::Ending::default()
+    }
 }

@@ -19,9 +19,9 @@ use self::answer::{Room, Searcher};
 use self::events::Events;
 use super::catalog::{Catalog, known};
 use super::{Call, Reply, upkeep};
-use crate::host::real_path;
-use crate::store::{Source, State, StoreError, now};
-use crate::text::clip;
+use crate::knowledge::store::{Source, State, StoreError, now};
+use crate::output::clip;
+use ctxbox_sandbox::paths::real_path;
 
 pub const MOST_HITS: u64 = 100;
 const MOST_QUERIES: usize = 50;

@@ -9,8 +9,8 @@ use std::fmt::Write;
 use serde::Serialize;
 
 use super::{Call, Reply, Workspace, link};
-use crate::store::{CallRecord, Counts, Store};
-use crate::text::{byte_size, clip, counted};
+use crate::knowledge::store::{CallRecord, Counts, Store};
+use crate::output::{byte_size, clip, counted};
 
 /// A common rule of thumb for English and code. It differs by model.
 const BYTES_A_TOKEN: i64 = 4;

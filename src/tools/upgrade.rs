@@ -7,8 +7,9 @@ use anyhow::Context;
 use url::Url;
 
 use super::{Call, Reply};
-use crate::host::{Host, real_path};
-use crate::install;
+use crate::agents::install;
+use ctxbox_policy::host::Host;
+use ctxbox_sandbox::paths::real_path;
 
 /// The Dockerfile leaves this file, relative to the installation's prefix.
 const IMAGE_MARKER: &str = "share/ctxbox/container-image";

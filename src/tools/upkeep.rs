@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 
 use super::{Call, Reply, Workspace, locked};
-use crate::policy::{Policy, PolicyError};
-use crate::store::{Retention, Source, State, Store};
+use crate::knowledge::store::{Retention, Source, State, Store};
+use ctxbox_policy::{Policy, PolicyError};
 
 /// How often a server that stores nothing still applies the deadline.
 const INTERVAL: Duration = Duration::from_secs(600);

@@ -5,22 +5,24 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::locked;
-use crate::host::Host;
-use crate::policy::plan::Planner;
-use crate::policy::{Choice, Policy, PolicyError, Sources};
-use crate::project::{Project, ProjectError};
-use crate::store::{Store, StoreError};
+use crate::knowledge::store::{Store, StoreError};
+use ctxbox_policy::Choice;
+use ctxbox_policy::host::Host;
+use ctxbox_policy::project::{Project, ProjectError};
+use ctxbox_run::ProjectState;
 
 pub struct Workspace {
-    pub host: Arc<Host>,
-    pub project: Project,
-    choice: Choice,
-    policy: Mutex<Option<(Sources, Arc<Policy>)>>,
+    pub state: Arc<ProjectState>,
     store: OnceLock<Store>,
     opening_store: Mutex<()>,
-    pub(super) planner: Mutex<Planner>,
-    /// What the next run's reply has to tell.
-    pub(super) notices: Mutex<Vec<String>>,
+}
+
+impl std::ops::Deref for Workspace {
+    type Target = ProjectState;
+
+    fn deref(&self) -> &ProjectState {
+        &self.state
+    }
 }
 
 impl Workspace {
@@ -30,31 +32,10 @@ impl Workspace {
 
     fn with_choice(host: Arc<Host>, project: Project, choice: Choice) -> Arc<Self> {
         Arc::new(Self {
-            host,
-            project,
-            choice,
-            policy: Mutex::default(),
+            state: ProjectState::new(host, project, choice),
             store: OnceLock::new(),
             opening_store: Mutex::default(),
-            planner: Mutex::default(),
-            notices: Mutex::default(),
         })
-    }
-
-    pub fn policy_sources(&self) -> Result<Sources, PolicyError> {
-        Sources::read(&self.host, &self.project, &self.choice)
-    }
-
-    /// The policy as its files stand now.
-    pub fn policy(&self) -> Result<Arc<Policy>, PolicyError> {
-        let sources = self.policy_sources()?;
-        let mut cached = locked(&self.policy);
-        if let Some((_, policy)) = cached.as_ref().filter(|(read, _)| *read == sources) {
-            return Ok(policy.clone());
-        }
-        let policy = Arc::new(Policy::merge(&self.host, &self.project.root, &sources)?);
-        *cached = Some((sources, policy.clone()));
-        Ok(policy)
     }
 
     /// Opens the store on first use. A failure is tried again at the next.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use reqwest::Certificate;
 
-use crate::host::Host;
+use ctxbox_policy::host::Host;
 
 /// Each names a file of certificates for one family of tools.
 const FILE_VARIABLES: [&str; 13] = [

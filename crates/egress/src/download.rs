@@ -12,7 +12,7 @@ use url::Url;
 use super::rule::{ConnectError, Refusal, Route, Rule, Target};
 use super::upstream::{Upstream, UpstreamError};
 use super::{certificates, root_cause};
-use crate::host::Host;
+use ctxbox_policy::host::Host;
 
 const MAX_REDIRECTS: usize = 10;
 /// After decompression.
@@ -186,8 +186,8 @@ mod tests {
     use std::net::TcpListener;
 
     use super::*;
-    use crate::net::{rule, runtime};
-    use crate::policy::hosts::HostList;
+    use crate::{rule, runtime};
+    use ctxbox_policy::hosts::HostList;
 
     #[test]
     fn a_body_that_trickles_for_ever_ends_at_the_time_limit() {

@@ -9,15 +9,15 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
 
-use super::{Call, locked};
-use crate::host::Host;
-use crate::net::certificates;
-use crate::net::proxy::{Bridge, Entrance, Gate, Inside, RESOLVER, Refusals};
-use crate::net::rule::{Client, Rule};
-use crate::net::upstream::Upstream;
-use crate::policy::hosts::HostList;
-use crate::policy::{Policy, Refusal};
-use crate::sandbox::Tier;
+use crate::certificates;
+use crate::proxy::{Bridge, Entrance, Gate, Inside, RESOLVER, Refusals};
+use crate::rule::{Client, Rule};
+use crate::upstream::Upstream;
+use ctxbox_policy::host::Host;
+use ctxbox_policy::hosts::HostList;
+use ctxbox_policy::{Policy, Refusal};
+use ctxbox_sandbox::Tier;
+use ctxbox_sandbox::lock::locked;
 
 /// `ALL_PROXY` is an `http://` URL too, since Python's clients fail on a SOCKS one without an extra package.
 const PROXY_VARIABLES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
@@ -76,7 +76,7 @@ impl Drop for BridgeShare {
 impl Egress {
     pub fn open<Network: Inside + Clone + 'static>(
         &self,
-        call: &Call,
+        host: &Host,
         policy: &Policy,
         tier: Tier,
         network: Option<&Network>,
@@ -102,7 +102,6 @@ impl Egress {
             refuse_without_namespaces(&hosts, &grant)?;
         }
         if !hosts.is_empty() {
-            let host = &call.workspace.host;
             let upstream = Upstream::of(host)?;
             let gate = locked(&self.shared).gate.get_or_insert_with(|| Gate::new(rule.clone(), upstream)).clone();
             let opened = match network {
@@ -198,4 +197,14 @@ fn refuse_without_namespaces(hosts: &HostList, grant: &Grant) -> Result<(), Refu
         "is granted, but the landlock tier has no network namespace to hold code to the list, so nothing ran. Allow \
          user namespaces (`ctxbox doctor` says how), or remove it from network.allow or credentials.grant",
     ))
+}
+
+impl Inside for ctxbox_sandbox::Network {
+    fn listen_tcp(&self, address: std::net::SocketAddr) -> std::io::Result<std::net::TcpListener> {
+        ctxbox_sandbox::Network::listen_tcp(self, address)
+    }
+
+    fn bind_udp(&self, address: std::net::SocketAddr) -> std::io::Result<std::net::UdpSocket> {
+        ctxbox_sandbox::Network::bind_udp(self, address)
+    }
 }

@@ -1,11 +1,9 @@
 //! Everything that opens a connection.
 //!
 //! A [`rule::Rule`] turns a host and port into a [`rule::Route`] or a refusal, and both users of the network need a
-//! route to connect: [`download`] for the fetch tool, and the [`proxy`] that serves confined code. What is downloaded
-//! is untrusted, so [`convert`] parses it in a confined child.
+//! route to connect: [`download`] for the fetch tool, and the [`proxy`] that serves confined code.
 
 pub mod certificates;
-pub mod convert;
 pub mod download;
 pub mod proxy;
 pub mod rule;
@@ -14,8 +12,10 @@ pub mod upstream;
 
 mod address;
 mod dial;
+mod grant;
 
 pub use address::listening;
+pub use grant::{Egress, Grant};
 pub use rule::reserve;
 
 /// The innermost cause, which is the one that says what happened.

@@ -4,7 +4,7 @@ use hyper::Uri;
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 
 use super::rule::Target;
-use crate::host::Host;
+use ctxbox_policy::host::Host;
 
 /// Leaves out the value, which may hold a password.
 #[derive(Debug, thiserror::Error)]

@@ -9,7 +9,7 @@ use serde::Deserialize;
 use super::PolicyError;
 use super::pattern::PathPattern;
 use crate::host::Host;
-use crate::text::unseen_cause;
+use crate::slips::unseen_cause;
 
 /// A settings file, and the folders that its paths start from.
 pub(super) struct Place<'a> {

@@ -36,7 +36,7 @@ pub struct Credential {
 
 pub fn built_in() -> &'static BTreeMap<String, Credential> {
     static BUILT_IN: LazyLock<BTreeMap<String, Credential>> = LazyLock::new(|| {
-        toml::from_str(include_str!("../../policy/credentials.toml")).expect("a test parses the embedded file")
+        toml::from_str(include_str!("../../../policy/credentials.toml")).expect("a test parses the embedded file")
     });
     &BUILT_IN
 }
@@ -44,7 +44,7 @@ pub fn built_in() -> &'static BTreeMap<String, Credential> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::policy::hosts::HostList;
+    use crate::hosts::HostList;
 
     #[test]
     fn every_built_in_grant_has_valid_hosts_and_files_below_the_home() {

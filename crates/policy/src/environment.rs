@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use serde::{Deserialize, Serialize};
+use ctxbox_sandbox::PrivateFolders;
 
 use super::plan::{Access, Link, Plan};
 use super::system::SYSTEM;
@@ -14,23 +14,6 @@ const SHELL_VARIABLES: [&str; 7] = ["_", "PWD", "OLDPWD", "SHLVL", "HOSTNAME", "
 
 /// Where a project keeps its own programs. They run confined like everything else.
 pub const PROJECT_PROGRAMS: [&str; 3] = [".venv/bin", "venv/bin", "node_modules/.bin"];
-
-/// The folders that are code's own.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PrivateFolders {
-    pub tmp: PathBuf,
-    pub home: PathBuf,
-    /// Build caches.
-    pub cache: PathBuf,
-    /// Scripts, and copies of granted credentials.
-    pub run: PathBuf,
-}
-
-impl PrivateFolders {
-    pub fn all(&self) -> [&Path; 4] {
-        [&self.tmp, &self.home, &self.cache, &self.run]
-    }
-}
 
 impl Policy {
     /// `folders` are as code sees them.

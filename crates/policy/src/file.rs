@@ -1,13 +1,13 @@
 //! The TOML that presets, the user and projects write.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use super::PolicyError;
 use super::credentials::Credential;
-use crate::text::{line_at, unseen_cause};
+use crate::slips::{line_at, unseen_cause};
+use ctxbox_sandbox::{Limits, Tier};
 
 /// Ordered from the tightest.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -28,26 +28,6 @@ pub enum GitAccess {
     Write,
 }
 
-/// Ordered from the strongest.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Tier {
-    #[default]
-    Namespaces,
-    Seatbelt,
-    Landlock,
-}
-
-impl fmt::Display for Tier {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::Namespaces => "namespaces",
-            Self::Seatbelt => "seatbelt",
-            Self::Landlock => "landlock",
-        })
-    }
-}
-
 /// Declares a table of plain values twice: as resolved, and as a file writes it, with every key optional.
 macro_rules! value_table {
     ($resolved:ident, $written:ident { $($key:ident: $type:ty),* $(,)? }) => {
@@ -56,6 +36,9 @@ macro_rules! value_table {
             $(pub $key: $type,)*
         }
 
+        value_table!($written for $resolved { $($key: $type),* });
+    };
+    ($written:ident for $resolved:ident { $($key:ident: $type:ty),* $(,)? }) => {
         #[derive(Debug, Default, Deserialize)]
         #[serde(deny_unknown_fields)]
         pub(super) struct $written {
@@ -83,8 +66,7 @@ macro_rules! value_table {
 }
 
 value_table!(
-    Limits,
-    LimitsTable {
+    LimitsTable for Limits {
         timeout_s: u32,
         memory_mb: u32,
         processes: u32,
@@ -172,8 +154,8 @@ impl PolicyFile {
 
     pub(super) fn preset(name: &str, origin: &str) -> Result<Self, PolicyError> {
         match name {
-            "default" => Self::parse(include_str!("../../policy/default.toml"), name),
-            "strict" => Self::parse(include_str!("../../policy/strict.toml"), name),
+            "default" => Self::parse(include_str!("../../../policy/default.toml"), name),
+            "strict" => Self::parse(include_str!("../../../policy/strict.toml"), name),
             _ => Err(PolicyError::new(origin, format!("there is no preset {name:?}; use \"default\" or \"strict\""))),
         }
     }

@@ -5,8 +5,11 @@
 //! confines anything, so all of it is tested on any OS.
 
 pub mod credentials;
+pub mod host;
 pub mod hosts;
 pub mod plan;
+pub mod project;
+pub mod slips;
 pub mod trust;
 
 mod access;
@@ -31,8 +34,9 @@ use std::sync::{Arc, OnceLock};
 
 pub use access::Refusal;
 pub use commands::{CommandError, without_inert_documents};
-pub use environment::{PROJECT_PROGRAMS, PrivateFolders};
-pub use file::{GitAccess, HookSettings, Limits, ProjectAccess, StoreSettings, Tier};
+pub use ctxbox_sandbox::{Limits, PrivateFolders, Tier};
+pub use environment::PROJECT_PROGRAMS;
+pub use file::{GitAccess, HookSettings, ProjectAccess, StoreSettings};
 pub use open::{OpenError, Opened};
 pub use sources::{Choice, Sources};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-use crate::nofollow;
+use ctxbox_sandbox::nofollow;
 
 /// The kernel's own limit, from path_resolution(7).
 const MAX_HOPS: usize = 40;

@@ -13,7 +13,8 @@ use super::links::Links;
 use super::pattern::{BareName, PathPattern};
 use super::sources::{Role, Source};
 use super::{Policy, PolicyError, ProjectAccess, Sources, spelling};
-use crate::host::{Host, real_path};
+use crate::host::Host;
+use ctxbox_sandbox::paths::real_path;
 
 /// A policy in the making, with the lists that are checked once all layers are in.
 struct Merger {

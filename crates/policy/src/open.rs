@@ -11,9 +11,9 @@ use super::links::HIDDEN_BY_A_LINK;
 use super::pattern::LONGEST_PATH;
 use super::scrub;
 use super::{Policy, Refusal};
-use crate::host::real_path;
-use crate::lock::locked;
-use crate::nofollow;
+use ctxbox_sandbox::lock::locked;
+use ctxbox_sandbox::nofollow;
+use ctxbox_sandbox::paths::real_path;
 
 #[derive(Debug)]
 pub struct Opened {

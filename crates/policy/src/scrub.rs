@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::sources::text_of;
-use crate::nofollow;
+use ctxbox_sandbox::nofollow;
 
 const SECRET_KEYS: [&str; 8] = ["token", "secret", "pass", "auth", "extraheader", "helper", "cookie", "key"];
 /// Keys that contain one of those words and hold no secret.

@@ -8,8 +8,9 @@ use std::time::SystemTime;
 
 use super::plan::main_checkout;
 use super::{PolicyError, trust};
-use crate::host::{Host, real_path};
+use crate::host::Host;
 use crate::project::Project;
+use ctxbox_sandbox::paths::real_path;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const LOCAL_SETTINGS: &str = ".claude/settings.local.json";

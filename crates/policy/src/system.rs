@@ -31,7 +31,7 @@ pub(super) struct BuildFolder {
 }
 
 pub(super) static SYSTEM: LazyLock<System> =
-    LazyLock::new(|| toml::from_str(include_str!("../../policy/system.toml")).expect("the embedded file is tested"));
+    LazyLock::new(|| toml::from_str(include_str!("../../../policy/system.toml")).expect("the embedded file is tested"));
 
 pub(super) const SETTINGS_FOLDER: &str = if cfg!(target_os = "macos") { "/private/etc" } else { "/etc" };
 

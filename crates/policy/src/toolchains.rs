@@ -32,7 +32,7 @@ struct Layout {
 }
 
 static KNOWN: LazyLock<Known> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../policy/toolchains.toml")).expect("the embedded file is tested")
+    toml::from_str(include_str!("../../../policy/toolchains.toml")).expect("the embedded file is tested")
 });
 
 /// Real paths. Those below a toolchain's root need not exist yet.
@@ -162,7 +162,7 @@ impl Finder<'_> {
             return;
         }
         self.found.read.insert(folder.to_owned());
-        let shared_prefix = crate::host::real_path(&self.policy.host.home.join(".local"));
+        let shared_prefix = ctxbox_sandbox::paths::real_path(&self.policy.host.home.join(".local"));
         let prefix = folder.parent().filter(|prefix| folder.ends_with("bin") && *prefix != shared_prefix);
         let Some(prefix) = prefix.and_then(|prefix| self.vet(prefix)) else { return };
         if KNOWN.prefix_markers.iter().any(|marker| prefix.join(marker).exists()) {

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use sha2::{Digest, Sha256};
 
 use super::Sources;
-use crate::host::create_private_dir;
 use crate::project::Project;
+use ctxbox_sandbox::paths::create_private_dir;
 
 fn record(project: &Project) -> PathBuf {
     project.data_dir.join("trusted")

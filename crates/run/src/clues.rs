@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use aho_corasick::AhoCorasick;
 
-use crate::engine::capture::Stream;
+use crate::Stream;
 
 /// What may come before a phrase on its line and the lines above, where some tools put the path.
 const CONTEXT_BYTES: usize = 600;

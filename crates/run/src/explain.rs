@@ -15,10 +15,10 @@ use self::paths::{module_refusal, named_by_code, path_refusal};
 use self::words::holds_word;
 use super::Run;
 use super::clues::{Clue, Symptom};
-use crate::engine::capture::Stream;
-use crate::policy::plan::Kind;
-use crate::policy::{Policy, Refusal};
-use crate::sandbox::Output;
+use crate::Stream;
+use ctxbox_policy::plan::Kind;
+use ctxbox_policy::{Policy, Refusal};
+use ctxbox_sandbox::Output;
 
 const FULL_TIER: &str = "`ctxbox doctor` says how to get the full tier";
 /// Code with one of these may print its own errors on stdout.
@@ -71,7 +71,7 @@ pub(super) fn refusals(run: &Run, clues: &[Clue], opened: &[usize], failed: bool
         // Every walk of the project lists a hidden folder, which is no news unless the code asked for it.
         let is_named = entry.path.file_name().is_some_and(|name| run.code.contains(&*name.to_string_lossy()));
         if entry.kind != Kind::Folder || is_named {
-            refusals.extend(run.plan().why(&run.policy, &entry.path, false).err());
+            refusals.extend(run.policy.why(run.plan(), &entry.path, false).err());
         }
     }
     refusals.extend(withheld_variables(run));

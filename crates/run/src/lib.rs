@@ -6,6 +6,8 @@
 mod clues;
 mod explain;
 mod outcome;
+mod project_state;
+pub mod quarantine;
 mod queue;
 mod runner;
 mod spares;
@@ -19,17 +21,17 @@ pub use outcome::{End, Outcome};
 pub use queue::Turn;
 pub use runner::{Runner, support};
 
-use super::capture::Stream;
-use super::egress::Grant;
-use super::quarantine::{self, Guard};
-use super::{Call, locked};
-use crate::languages::Script;
-use crate::policy::plan::{Link, Plan};
-use crate::policy::{Policy, PrivateFolders};
-use crate::sandbox::{Event, Meter, Output, Sandbox, Start, Tier};
-use crate::text::Redactor;
 use clues::Clues;
+use ctxbox_egress::Grant;
+use ctxbox_policy::plan::{Link, Plan};
+use ctxbox_policy::{Policy, PrivateFolders};
+use ctxbox_sandbox::lock::locked;
+use ctxbox_sandbox::{Event, Meter, Output, Sandbox, Start, Tier};
+pub use project_state::ProjectState;
+use quarantine::Guard;
 use runner::Lease;
+use std::ffi::OsString;
+use tokio_util::sync::CancellationToken;
 
 /// How often a quiet run is checked for cancellation, limits and protected names.
 const TICK: Duration = Duration::from_millis(20);
@@ -57,6 +59,42 @@ impl Options {
     }
 }
 
+/// Who asks for a run, and where.
+#[derive(Clone)]
+pub struct Caller {
+    pub state: Arc<ProjectState>,
+    pub runner: Arc<Runner>,
+    pub cancel: CancellationToken,
+}
+
+/// A command, with the files and variables that it needs.
+#[derive(Default)]
+pub struct Script {
+    pub arguments: Vec<OsString>,
+    pub files: Vec<(PathBuf, Vec<u8>)>,
+    /// Each link with its target.
+    pub links: Vec<(PathBuf, PathBuf)>,
+    pub environment: Vec<(String, String)>,
+}
+
+impl Script {
+    pub fn with_file(mut self, path: PathBuf, text: impl Into<Vec<u8>>) -> Self {
+        self.files.push((path, text.into()));
+        self
+    }
+
+    pub fn with_variable(mut self, name: &str, value: impl Into<String>) -> Self {
+        self.environment.push((name.to_owned(), value.into()));
+        self
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
 /// What [`Run::follow`] tells its caller.
 pub enum Progress<'a> {
     Output(Stream, &'a [u8]),
@@ -71,7 +109,7 @@ pub enum Steer {
 }
 
 pub struct Run {
-    call: Call,
+    caller: Caller,
     pub policy: Arc<Policy>,
     sandbox: Sandbox,
     grant: Grant,
@@ -85,14 +123,24 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn prepare(call: &Call, options: Options) -> anyhow::Result<Self> {
-        quarantine::sweep_after_crash(&call.workspace);
-        let policy = call.workspace.policy()?;
-        let (lease, sandbox, grant) = call.session.runner.sandbox(call, &policy, options)?;
+    pub fn prepare(caller: &Caller, options: Options) -> anyhow::Result<Self> {
+        quarantine::sweep_after_crash(&caller.state);
+        let policy = caller.state.policy()?;
+        let (lease, sandbox, grant) = caller.runner.sandbox(caller, &policy, options)?;
         let mut environment = policy.environment(&sandbox.setup.plan, sandbox.setup.tier, &sandbox.setup.seen_inside());
         environment.extend(grant.env.iter().cloned());
-        let (working_folder, code) = (call.workspace.project.root.clone(), String::new());
-        Ok(Self { call: call.clone(), policy, sandbox, grant, environment, working_folder, code, guard: None, lease })
+        let (working_folder, code) = (caller.state.project.root.clone(), String::new());
+        Ok(Self {
+            caller: caller.clone(),
+            policy,
+            sandbox,
+            grant,
+            environment,
+            working_folder,
+            code,
+            guard: None,
+            lease,
+        })
     }
 
     pub fn plan(&self) -> &Plan {
@@ -115,10 +163,10 @@ impl Run {
 
     /// `folder` is relative to the project. In the private `/tmp` only the code can tell whether it exists.
     pub fn enter(&mut self, folder: &Path) -> anyhow::Result<()> {
-        let typed = self.call.workspace.project.root.join(folder);
-        let real = crate::host::real_path(&typed);
+        let typed = self.caller.state.project.root.join(folder);
+        let real = ctxbox_sandbox::paths::real_path(&typed);
         let is_private = self.private_folders().1.all().iter().any(|own| typed.starts_with(own));
-        match self.plan().why(&self.policy, &real, false) {
+        match self.policy.why(self.plan(), &real, false) {
             Ok(_) if real.is_dir() => self.working_folder = real,
             Ok(_) => anyhow::bail!("`cwd` must be a folder; {} is not one", folder.display()),
             Err(_) if is_private => self.working_folder = typed,
@@ -127,16 +175,17 @@ impl Run {
         Ok(())
     }
 
-    pub fn redactor(&self) -> Redactor {
-        Redactor::new(self.grant.secrets.clone())
+    /// The values that must not appear in the output.
+    pub fn secrets(&self) -> Vec<String> {
+        self.grant.secrets.clone()
     }
 
     pub fn start(&mut self, script: Script, code: &str) -> anyhow::Result<()> {
-        let (workspace, home) = (&self.call.workspace, self.private_folders().1.home);
+        let (state, home) = (&self.caller.state, self.private_folders().1.home);
         let mut start = Start { arguments: script.arguments, files: script.files, ..Start::default() };
         start.links = script.links.into_iter().map(|(path, target)| Link { path, target }).collect();
         // The copies last as long as the run. The home folder, which outlasts it, gets only links to them.
-        let identity = (PathBuf::from(".gitconfig"), locked(&workspace.planner).git_identity().into());
+        let identity = (PathBuf::from(".gitconfig"), locked(&state.planner).git_identity().into());
         for (name, content) in self.grant.home_files.iter().chain([&identity]) {
             let copy = self.lease.own_folder(&self.sandbox.setup).join("home").join(name);
             start.links.push(Link { path: home.join(name), target: copy.clone() });
@@ -157,7 +206,7 @@ impl Run {
 
         // Only mounts leave a protected name creatable. The other tiers refuse it outright.
         let has_mounts = self.sandbox.setup.tier == Tier::Namespaces;
-        self.guard = has_mounts.then(|| Guard::new(workspace, self.plan())).transpose()?;
+        self.guard = has_mounts.then(|| Guard::new(state, self.plan())).transpose()?;
         self.code = code.to_owned();
         self.sandbox.start(start)?;
         Ok(())
@@ -207,7 +256,7 @@ impl Run {
             }
         };
         let end = stopped.or(self.sandbox.limit_enforced().map(End::Limit)).unwrap_or(End::Exit(ended.exit));
-        let mut notes = std::mem::take(&mut *locked(&self.call.workspace.notices));
+        let mut notes = std::mem::take(&mut *locked(&self.caller.state.notices));
         let mut refusals = self.guard.take().map(Guard::finish).unwrap_or_default();
         refusals.extend(explain::refusals(&self, &clues.finish(), &ended.opened, !end.is_success()));
         notes.extend(explain::line(&refusals, &self.policy));
@@ -218,7 +267,7 @@ impl Run {
             refusals,
             bytes,
             duration: began.elapsed(),
-            redactor: self.redactor(),
+            secrets: self.secrets(),
         };
         self.lease.end(self.sandbox);
         Ok(outcome)
@@ -226,7 +275,7 @@ impl Run {
 
     /// What, if anything, must end the run now.
     fn check(&mut self, meter: &mut Meter) -> Option<End> {
-        if self.call.session.closed.is_cancelled() {
+        if self.caller.runner.is_closed() {
             return Some(End::Stopped);
         }
         if self.guard.as_mut().is_some_and(|guard| !guard.sweep()) {
@@ -239,7 +288,7 @@ impl Run {
     /// A mount on a file goes when the host replaces that file, as editors do on saving.
     fn unmasked_file(&self) -> Option<End> {
         let plan = Some(self.plan()).filter(|_| self.sandbox.setup.tier == Tier::Namespaces)?;
-        let subject = self.policy.shown(plan.uncovered(&self.call.workspace.project.root)?);
+        let subject = self.policy.shown(plan.uncovered(&self.caller.state.project.root)?);
         Some(End::Unguarded(format!("{subject} was replaced or removed from outside; run it again")))
     }
 }

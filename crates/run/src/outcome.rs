@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
-use crate::engine::capture::{Ending, INLINE_LIMIT};
-use crate::policy::{Limits, Refusal};
-use crate::sandbox::{Exit, Limit};
+use ctxbox_policy::{Limits, Refusal};
+use ctxbox_sandbox::{Exit, Limit};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum End {
@@ -34,8 +33,8 @@ pub struct Outcome {
     /// Of stdout and of stderr.
     pub bytes: [u64; 2],
     pub duration: Duration,
-    /// Knows the values that the run was granted.
-    pub redactor: crate::text::Redactor,
+    /// The values that the run was granted.
+    pub secrets: Vec<String>,
 }
 
 impl Outcome {
@@ -72,15 +71,6 @@ impl Outcome {
             End::Unguarded(why) => format!("killed: {why}"),
             End::Stopped => "stopped".into(),
         }
-    }
-
-    pub fn ending(&self) -> Ending {
-        let failed = !self.end.is_success() && self.end != End::Stopped;
-        // This is how grep, diff and test say "no". The status still shows, but the call did not go wrong.
-        let is_plain_no =
-            self.end == End::Exit(Exit::Code(1)) && self.bytes[1] == 0 && self.bytes[0] <= INLINE_LIMIT as u64;
-        let status = (!self.end.is_success()).then(|| self.status());
-        Ending { status, failed, is_error: failed && !is_plain_no, notes: self.notes.clone(), ..Ending::default() }
     }
 
     /// As a shell would report it, with timeout(1)'s 124.

@@ -16,9 +16,9 @@ use rustix::fs::CWD;
 
 pub(super) use self::guard::Guard;
 pub use self::guard::sweep_after_crash;
-use super::{Reply, Workspace};
-use crate::host::create_private_dir;
-use crate::nofollow;
+use crate::ProjectState;
+use ctxbox_sandbox::nofollow;
+use ctxbox_sandbox::paths::create_private_dir;
 
 /// In each quarantined item's folder: the thing itself, and a file with the path that it came from.
 const ITEM: &str = "item";
@@ -26,24 +26,24 @@ const ORIGIN: &str = "origin";
 /// How a name starts once it is renamed in place, before the move.
 const DISARMED: &str = ".ctxbox-quarantined-";
 
-pub(super) struct Item {
+pub struct Item {
     /// Its folder, whose name starts with the time.
     slot: PathBuf,
     pub origin: PathBuf,
 }
 
-fn slots(workspace: &Workspace) -> PathBuf {
-    workspace.project.data_dir.join("quarantine")
+fn slots(state: &ProjectState) -> PathBuf {
+    state.project.data_dir.join("quarantine")
 }
 
-fn take_away(workspace: &Workspace, path: &Path) -> io::Result<()> {
+fn take_away(state: &ProjectState, path: &Path) -> io::Result<()> {
     let (folder, name) =
         (nofollow::open_folder(CWD, path.parent().unwrap_or(path))?, path.file_name().unwrap_or_default());
     // A rename in place disarms it at once, whatever a move to another file system then takes or fails at.
     let stamp = format!("{:020}-{}", jiff::Timestamp::now().as_nanosecond(), std::process::id());
     let disarmed = format!("{DISARMED}{stamp}");
     rustix::fs::renameat(&folder, name, &folder, &disarmed)?;
-    let slot = slots(workspace).join(stamp);
+    let slot = slots(state).join(stamp);
     let store = || {
         create_private_dir(&slot)?;
         fs::write(slot.join(ORIGIN), path.as_os_str().as_bytes())?;
@@ -53,8 +53,8 @@ fn take_away(workspace: &Workspace, path: &Path) -> io::Result<()> {
 }
 
 /// The newest first.
-pub(super) fn items(workspace: &Workspace) -> Vec<Item> {
-    let slots = slots(workspace).read_dir().into_iter().flatten().flatten().map(|slot| slot.path());
+pub fn items(state: &ProjectState) -> Vec<Item> {
+    let slots = slots(state).read_dir().into_iter().flatten().flatten().map(|slot| slot.path());
     let item =
         |slot: PathBuf| Some(Item { origin: OsStr::from_bytes(&fs::read(slot.join(ORIGIN)).ok()?).into(), slot });
     let mut items: Vec<_> = slots.filter(|slot| slot.join(ITEM).symlink_metadata().is_ok()).filter_map(item).collect();
@@ -62,25 +62,24 @@ pub(super) fn items(workspace: &Workspace) -> Vec<Item> {
     items
 }
 
-pub fn list(workspace: &Workspace) -> Reply {
+pub fn list(state: &ProjectState) -> String {
     let line = |Item { slot, origin }| format!("{} is kept at {}\n", origin.display(), slot.join(ITEM).display());
-    let lines: String = items(workspace).into_iter().map(line).collect();
-    Reply::success(if lines.is_empty() { "Nothing is in quarantine.".into() } else { lines })
+    let lines: String = items(state).into_iter().map(line).collect();
+    if lines.is_empty() { "Nothing is in quarantine.".into() } else { lines }
 }
 
 /// Puts back the newest version of each of `paths`, or of everything. It never overwrites.
-pub fn restore(workspace: &Workspace, paths: &[PathBuf]) -> anyhow::Result<Reply> {
-    let wanted: Vec<_> = paths.iter().map(|path| workspace.project.root.join(path)).collect();
-    let mut items = items(workspace);
+pub fn restore(state: &ProjectState, paths: &[PathBuf]) -> anyhow::Result<String> {
+    let wanted: Vec<_> = paths.iter().map(|path| state.project.root.join(path)).collect();
+    let mut items = items(state);
     items.retain(|item| wanted.is_empty() || wanted.contains(&item.origin));
     if let Some(unknown) = wanted.iter().find(|path| !items.iter().any(|item| item.origin == **path)) {
         bail!("{} is not in quarantine; `ctxbox restore --list` shows what is", unknown.display());
     }
-    let mut reply = Reply::success(if items.is_empty() { "Nothing is in quarantine." } else { "" });
+    let mut reply = String::from(if items.is_empty() { "Nothing is in quarantine." } else { "" });
     for Item { slot, origin } in items {
         if origin.symlink_metadata().is_ok() {
-            reply.text +=
-                &format!("{} exists, so this version stays at {}\n", origin.display(), slot.join(ITEM).display());
+            reply += &format!("{} exists, so this version stays at {}\n", origin.display(), slot.join(ITEM).display());
             continue;
         }
         let parent = origin.parent().unwrap_or(&origin);
@@ -91,7 +90,7 @@ pub fn restore(workspace: &Workspace, paths: &[PathBuf]) -> anyhow::Result<Reply
             fs::remove_dir_all(&slot)
         };
         put_back().with_context(|| format!("cannot restore {}", origin.display()))?;
-        reply.text += &format!("Restored {}\n", origin.display());
+        reply += &format!("Restored {}\n", origin.display());
     }
     Ok(reply)
 }

@@ -6,7 +6,8 @@ use std::sync::{Condvar, Mutex, PoisonError};
 use anyhow::bail;
 
 use super::TICK;
-use crate::engine::{Call, locked};
+use crate::Caller;
+use ctxbox_sandbox::lock::locked;
 
 /// Each waiting call holds a thread, and searches need threads too.
 const MAX_WAITING: usize = 256;
@@ -24,7 +25,7 @@ static CHANGED: Condvar = Condvar::new();
 pub struct Turn(());
 
 impl Turn {
-    pub fn wait(call: &Call, at_once: u32) -> anyhow::Result<Self> {
+    pub fn wait(caller: &Caller, at_once: u32) -> anyhow::Result<Self> {
         let mut queue = locked(&QUEUE);
         if queue.waiting.len() >= MAX_WAITING {
             bail!(
@@ -34,7 +35,7 @@ impl Turn {
         queue.tickets += 1;
         let ticket = queue.tickets;
         queue.waiting.push_back(ticket);
-        let is_cancelled = || call.cancel.is_cancelled() || call.session.closed.is_cancelled();
+        let is_cancelled = || caller.cancel.is_cancelled() || caller.runner.is_closed();
         while !is_cancelled() && (queue.running >= at_once || queue.waiting.front() != Some(&ticket)) {
             queue = CHANGED.wait_timeout(queue, TICK * 5).unwrap_or_else(PoisonError::into_inner).0;
         }

@@ -10,12 +10,15 @@ use anyhow::{Context, bail};
 
 use super::spares::Spares;
 use super::{Options, Reach};
-use crate::engine::egress::{Egress, Grant};
-use crate::engine::{Call, locked};
-use crate::host::{Host, create_private_dir};
-use crate::policy::plan::Additions;
-use crate::policy::{Policy, PrivateFolders};
-use crate::sandbox::{HOST_NAME, Network, Output, Sandbox, Scratch, Setup, Support, Tier};
+use crate::Caller;
+use ctxbox_egress::{Egress, Grant};
+use ctxbox_policy::host::Host;
+use ctxbox_policy::plan::Additions;
+use ctxbox_policy::{Policy, PrivateFolders};
+use ctxbox_sandbox::lock::locked;
+use ctxbox_sandbox::paths::create_private_dir;
+use ctxbox_sandbox::{HOST_NAME, Network, Output, Probe, Sandbox, Scratch, Setup, Support, Tier};
+use tokio_util::sync::CancellationToken;
 
 /// How long a closing session waits for its killed runs to be swept up.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
@@ -24,7 +27,11 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 pub fn support(host: &Host, policy: &Policy) -> anyhow::Result<Support> {
     static PROBED: Mutex<Option<Support>> = Mutex::new(None);
     let mut probed = locked(&PROBED);
-    let support = probed.take().map_or_else(|| Support::probe(host, policy), Ok)?;
+    let probe = || {
+        let (plan, scratch_dir) = (policy.system_plan(), &host.scratch_dir());
+        Support::probe(&Probe { plan, limits: policy.limits, scratch_dir, variable: &|name| host.variable(name) })
+    };
+    let support = probed.take().map_or_else(probe, Ok)?;
     let support = probed.insert(support).clone();
     if support.tier > policy.required_tier && support.tier != Tier::Seatbelt {
         let cause = support.weaker_because.unwrap_or_default();
@@ -40,6 +47,7 @@ pub fn support(host: &Host, policy: &Policy) -> anyhow::Result<Support> {
 #[derive(Default)]
 pub struct Runner {
     pub egress: Egress,
+    closed: CancellationToken,
     shared: Mutex<Option<Arc<Shared>>>,
     runs: AtomicU64,
 }
@@ -81,16 +89,16 @@ impl Drop for Lease {
 impl Runner {
     pub(super) fn sandbox(
         &self,
-        call: &Call,
+        caller: &Caller,
         policy: &Arc<Policy>,
         options: Options,
     ) -> anyhow::Result<(Lease, Sandbox, Grant)> {
-        let workspace = &call.workspace;
-        let Support { tier, landlock_abi, .. } = support(&workspace.host, policy)?;
-        let shared = self.shared(call, tier)?;
+        let state = &caller.state;
+        let Support { tier, landlock_abi, .. } = support(&state.host, policy)?;
+        let shared = self.shared(caller, tier)?;
         let read_only = options.reach == Reach::ReadOnly;
         let network = shared.network.as_ref().filter(|_| !read_only);
-        let grant = if read_only { Grant::default() } else { self.egress.open(call, policy, tier, network)? };
+        let grant = if read_only { Grant::default() } else { self.egress.open(&state.host, policy, tier, network)? };
 
         let online = network.is_some() && !policy.network.is_empty();
         let mut additions = Additions { read_only, online, readable: options.readable, ..Additions::default() };
@@ -99,8 +107,8 @@ impl Runner {
         if tier == Tier::Namespaces {
             additions.replaced = NAME_FILES.iter().chain(&grant.replaced_files).cloned().collect();
         }
-        let throwaway = read_only.then(|| Scratch::new(&workspace.host)).transpose()?;
-        let cache = workspace.project.data_dir.join("cache");
+        let throwaway = read_only.then(|| Scratch::new(&state.host.scratch_dir())).transpose()?;
+        let cache = state.project.data_dir.join("cache");
         let private = match &throwaway {
             Some(scratch) => scratch.folders.clone(),
             None => PrivateFolders { cache: cache.join("build"), ..shared.scratch.folders.clone() },
@@ -109,7 +117,7 @@ impl Runner {
         let (cache_layers, layers_lock) = online.then(|| claim_layers(&cache)).flatten().unzip();
 
         let make_setup = || -> anyhow::Result<Setup> {
-            let plan = locked(&workspace.planner).plan(policy, tier, &additions, options.more_to_come)?;
+            let plan = locked(&state.planner).plan(policy, tier, &additions, options.more_to_come)?;
             let (private, cache_layers, loopback_ports) =
                 (private.clone(), cache_layers.clone(), grant.loopback_ports.clone());
             Ok(Setup { tier, landlock_abi, plan, private, cache_layers, limits: policy.limits, loopback_ports })
@@ -128,38 +136,34 @@ impl Runner {
         Ok((Lease { shared, number, wants_spare, _throwaway: throwaway, _cache_layers: layers_lock }, sandbox, grant))
     }
 
-    fn shared(&self, call: &Call, tier: Tier) -> anyhow::Result<Arc<Shared>> {
+    fn shared(&self, caller: &Caller, tier: Tier) -> anyhow::Result<Arc<Shared>> {
         let mut shared = locked(&self.shared);
-        if call.session.closed.is_cancelled() {
+        if caller.runner.is_closed() {
             bail!("the session has ended");
         }
         if let Some(shared) = shared.as_ref().filter(|shared| shared.scratch.is_intact()) {
             return Ok(shared.clone());
         }
-        let host = call.workspace.host.clone();
+        let parent = caller.state.host.scratch_dir();
         // New folders do not cut the session off from its jobs' servers or its proxy.
         let network = || shared.as_ref().and_then(|old| old.network.clone()).map_or_else(Network::new, Ok);
-        let (scratch, network) = (Scratch::new(&host)?, (tier == Tier::Namespaces).then(network).transpose()?);
-        std::thread::spawn(move || Scratch::remove_abandoned(&host));
+        let (scratch, network) = (Scratch::new(&parent)?, (tier == Tier::Namespaces).then(network).transpose()?);
+        std::thread::spawn(move || Scratch::remove_abandoned(&parent));
         Ok(shared.insert(Arc::new(Shared { spares: Spares::default(), scratch, network })).clone())
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.closed.is_cancelled()
+    }
+
+    /// Ends the runs, waits for them and removes the private folders.
     pub fn close(&self) {
+        self.closed.cancel();
         let shared = locked(&self.shared).take();
         let deadline = Instant::now() + CLOSE_TIMEOUT;
         while shared.as_ref().is_some_and(|shared| Arc::strong_count(shared) > 1) && Instant::now() < deadline {
             std::thread::sleep(super::TICK / 4);
         }
-    }
-}
-
-impl crate::net::proxy::Inside for Network {
-    fn listen_tcp(&self, address: std::net::SocketAddr) -> std::io::Result<std::net::TcpListener> {
-        Network::listen_tcp(self, address)
-    }
-
-    fn bind_udp(&self, address: std::net::SocketAddr) -> std::io::Result<std::net::UdpSocket> {
-        Network::bind_udp(self, address)
     }
 }
 
@@ -169,7 +173,7 @@ static NAME_FILES: LazyLock<[(PathBuf, Vec<u8>); 2]> = LazyLock::new(|| {
     let name = nix::unistd::User::from_uid(user).ok().flatten().map_or("user".into(), |user| user.name);
     let users = format!(
         "{name}:x:{user}:{group}::{}:/bin/sh\nnobody:x:65534:65534::/:/bin/false\n",
-        crate::sandbox::PRIVATE_HOME
+        ctxbox_sandbox::PRIVATE_HOME
     );
     let hosts = format!("127.0.0.1 localhost {HOST_NAME}\n::1 localhost\n");
     [("/etc/passwd".into(), users.into()), ("/etc/hosts".into(), hosts.into())]

@@ -6,8 +6,8 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use super::runner::Lease;
-use crate::engine::locked;
-use crate::sandbox::{Network, Output, Sandbox, Setup};
+use ctxbox_sandbox::lock::locked;
+use ctxbox_sandbox::{Network, Output, Sandbox, Setup};
 
 /// A sandbox takes longer to build than a short run lasts, so with only one a batch would wait for each.
 const SPARES: usize = 2;

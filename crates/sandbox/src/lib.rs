@@ -6,6 +6,11 @@
 //!
 //! `launcher/mod.rs` has the order of confinement, and `linux/` one file for each kernel mechanism.
 
+pub mod closed_folders;
+pub mod lock;
+pub mod nofollow;
+pub mod paths;
+pub mod plan;
 pub mod seatbelt;
 
 mod error;
@@ -15,6 +20,7 @@ mod probe;
 mod process;
 mod scratch;
 mod sys;
+mod tier;
 mod usage;
 mod wire;
 
@@ -33,14 +39,13 @@ use macos as platform;
 pub use error::SetupError;
 pub use network::Network;
 pub use platform::confine_self;
-pub use probe::{NoTier, Support};
+pub use probe::{NoTier, Probe, Support};
 pub use process::{Event, Output, Sandbox};
-pub use scratch::Scratch;
+pub use scratch::{PrivateFolders, Scratch};
 pub use sys::reset_child_signal;
-pub use usage::{Limit, Meter};
+pub use tier::Tier;
+pub use usage::{Limit, Limits, Meter};
 pub use wire::{Ended, Exit, Setup, Start};
-
-pub use crate::policy::Tier;
 
 /// The machine's name in the `namespaces` tier.
 pub const HOST_NAME: &str = "ctxbox";

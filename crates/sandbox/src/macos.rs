@@ -12,7 +12,7 @@ use super::error::{During, Result, Step};
 use super::seatbelt::Profile;
 use super::usage::{TreeUsage, Unnamed};
 use super::{Limit, Sandbox, Setup, SetupError, Tier};
-use crate::policy::Limits;
+use crate::Limits;
 
 pub(super) const TIERS: &[Tier] = &[Tier::Seatbelt];
 pub(super) const RESUME: &str = "__resume";

@@ -1,15 +1,7 @@
 //! The policy resolved against the files as they are now: all that a sandbox needs to know.
 //!
 //! A [`Plan`] is a sorted list of paths. Each entry governs everything below it, until a deeper entry takes over, and a
-//! path with no entry above it does not exist for the code. A [`Planner`] keeps what is costly to learn between calls.
-
-mod builder;
-mod gather;
-mod git;
-mod planner;
-mod repositories;
-mod survey;
-mod watch;
+//! path with no entry above it does not exist for the code.
 
 use std::collections::BTreeSet;
 use std::fs::Metadata;
@@ -18,12 +10,6 @@ use std::path::{Path, PathBuf};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
-
-pub(super) use git::main_checkout;
-pub use planner::{Additions, PlanError, Planner};
-
-use super::access::GIT_RUNS_IT;
-use super::{Policy, Refusal};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Access {
@@ -168,31 +154,6 @@ impl Plan {
     pub fn is_mixed(&self, folder: &Path) -> bool {
         self.governing(folder).is_some_and(|entry| entry.access == Access::Write)
             && self.below(folder).any(|entry| entry.access != Access::Write)
-    }
-
-    /// The rule that lets code read or write a real path.
-    pub fn why<'a>(&self, policy: &'a Policy, path: &Path, write: bool) -> Result<&'a str, Refusal> {
-        let by_rule = if write { policy.why_writable(path) } else { policy.why_readable(path) };
-        let Some(entry) = self.governing(path) else { return by_rule };
-        let allows = if write { entry.access == Access::Write } else { entry.access.can_read() };
-        match (by_rule, entry.reason) {
-            (Ok(rule), _) if allows => Ok(rule),
-            (Err(_), _) if allows && policy.is_beyond_its_denial(path) => {
-                Ok("a deny glob is not applied in a system folder unless it starts there")
-            }
-            (Err(_), _) if allows => Ok("it belongs to the project's git folder or to a granted credential"),
-            // The advice for the git folder as a whole would not open these.
-            (Err(refusal), _) if refusal.reason == GIT_RUNS_IT => Err(refusal),
-            (_, Some(reason)) => Err(policy.refusal(path, reason)),
-            (Err(refusal), None) => Err(refusal),
-            (Ok(_), None) if !entry.access.can_read() => {
-                Err(policy.refusal(path, format!("lies in {}, which is hidden as a whole", entry.path.display())))
-            }
-            (Ok(_), None) => {
-                Err(policy
-                    .refusal(path, "is read-only in ctx_execute_file; use ctx_execute, which has filesystem.write"))
-            }
-        }
     }
 }
 

@@ -5,12 +5,22 @@ use std::time::Duration;
 
 use super::error::{During, Result, Step};
 use super::{Event, Exit, Network, Output, Sandbox, Scratch, Setup, SetupError, Start, Tier, platform};
-use crate::host::Host;
-use crate::policy::Policy;
+use crate::Limits;
+use crate::plan::Plan;
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
 /// Exits with 42 only if a granted file can be written and another cannot be read.
 const PROBE_SCRIPT: &str = r#"echo > "$1/probe" || exit 1; read -r line < "$2" && exit 2; exit 42"#;
+
+/// What a trial sandbox is built from.
+pub struct Probe<'a> {
+    /// Enough to start a shell.
+    pub plan: Plan,
+    pub limits: Limits,
+    pub scratch_dir: &'a Path,
+    /// Looks up one of the user's variables.
+    pub variable: &'a dyn Fn(&str) -> Option<&'a str>,
+}
 
 /// What this machine can enforce.
 #[derive(Debug, Clone)]
@@ -30,17 +40,17 @@ pub struct NoTier(String);
 
 impl Support {
     /// `CTXBOX_TIER` and `CTXBOX_LANDLOCK_ABI` can only lower the result.
-    pub fn probe(host: &Host, policy: &Policy) -> std::result::Result<Self, NoTier> {
+    pub fn probe(probe: &Probe) -> std::result::Result<Self, NoTier> {
         let refused = |error: SetupError| NoTier(error.to_string());
         let has_cgroup = platform::Cgroup::is_delegated();
         let mut landlock_abi = platform::landlock_abi().map_err(refused)?;
-        if let Some(forced) = host.variable("CTXBOX_LANDLOCK_ABI") {
+        if let Some(forced) = (probe.variable)("CTXBOX_LANDLOCK_ABI") {
             let bad = |_| NoTier(format!("CTXBOX_LANDLOCK_ABI must be a number, not {forced:?}"));
             landlock_abi = landlock_abi.min(forced.parse().map_err(bad)?);
         }
         let mut tiers = platform::TIERS;
         let mut failures = Vec::new();
-        if let Some(forced) = host.variable("CTXBOX_TIER") {
+        if let Some(forced) = (probe.variable)("CTXBOX_TIER") {
             let names: Vec<_> = tiers.iter().map(Tier::to_string).collect();
             let unknown = || NoTier(format!("CTXBOX_TIER must be {}, not {forced:?}", names.join(" or ")));
             let at = names.iter().position(|name| name.eq_ignore_ascii_case(forced)).ok_or_else(unknown)?;
@@ -48,7 +58,7 @@ impl Support {
             tiers = &tiers[at..=at];
         }
         for &tier in tiers {
-            match attempt(host, policy, tier, landlock_abi) {
+            match attempt(probe, tier, landlock_abi) {
                 Ok(()) => return Ok(Self { tier, landlock_abi, weaker_because: failures.pop(), has_cgroup }),
                 Err(error) => failures.push(format!("In the {tier} tier, {error}")),
             }
@@ -81,17 +91,17 @@ impl Support {
     }
 }
 
-fn attempt(host: &Host, policy: &Policy, tier: Tier, landlock_abi: u8) -> Result<()> {
-    let scratch = Scratch::new(host)?;
+fn attempt(probe: &Probe, tier: Tier, landlock_abi: u8) -> Result<()> {
+    let scratch = Scratch::new(probe.scratch_dir)?;
     let canary = scratch.folders.tmp.with_file_name("canary");
     std::fs::write(&canary, "canary\n").during_at(Step::Scratch, &canary)?;
     let setup = Setup {
         tier,
         landlock_abi,
-        plan: policy.system_plan(),
+        plan: probe.plan.clone(),
         private: scratch.folders.clone(),
         cache_layers: None,
-        limits: policy.limits,
+        limits: probe.limits,
         loopback_ports: Vec::new(),
     };
     let granted = setup.seen_inside().tmp;

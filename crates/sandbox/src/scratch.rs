@@ -7,12 +7,30 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::error::{During, Result, Step};
-use crate::host::{Host, create_private_dir};
-use crate::policy::PrivateFolders;
-use crate::{closed_folders, nofollow};
+use crate::closed_folders;
+use crate::nofollow;
+use crate::paths::create_private_dir;
+use serde::{Deserialize, Serialize};
 
 /// A new folder is not locked yet, so only older ones are taken for abandoned.
 const GRACE: Duration = Duration::from_secs(30);
+
+/// The folders that are code's own.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PrivateFolders {
+    pub tmp: PathBuf,
+    pub home: PathBuf,
+    /// Build caches.
+    pub cache: PathBuf,
+    /// Scripts, and copies of granted credentials.
+    pub run: PathBuf,
+}
+
+impl PrivateFolders {
+    pub fn all(&self) -> [&Path; 4] {
+        [&self.tmp, &self.home, &self.cache, &self.run]
+    }
+}
 
 pub struct Scratch {
     top: PathBuf,
@@ -22,9 +40,9 @@ pub struct Scratch {
 }
 
 impl Scratch {
-    pub fn new(host: &Host) -> Result<Self> {
-        let parent = host.scratch_dir();
-        Self::below(&parent).during_at(Step::Scratch, &parent)
+    /// `parent` holds the private folders of all the user's sessions.
+    pub fn new(parent: &Path) -> Result<Self> {
+        Self::below(parent).during_at(Step::Scratch, parent)
     }
 
     fn below(parent: &Path) -> io::Result<Self> {
@@ -50,9 +68,9 @@ impl Scratch {
         identity(named) == identity(held) && self.folders.all().into_iter().all(|folder| folder.is_dir())
     }
 
-    pub fn remove_abandoned(host: &Host) {
+    pub fn remove_abandoned(parent: &Path) {
         let is_old = |folder: &File| Some(folder.metadata().ok()?.modified().ok()?.elapsed().ok()? > GRACE);
-        for path in host.scratch_dir().read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
+        for path in parent.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
             if nofollow::open_file(&path).is_ok_and(|folder| is_old(&folder) == Some(true) && folder.try_lock().is_ok())
             {
                 drop(closed_folders::remove_tree(&path));

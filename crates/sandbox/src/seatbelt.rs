@@ -8,7 +8,7 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use super::Setup;
-use crate::policy::plan::Access;
+use crate::plan::Access;
 
 pub struct Profile {
     pub text: String,
@@ -19,7 +19,7 @@ pub struct Profile {
 impl Profile {
     /// `program` is this binary, which starts the command from inside the profile.
     pub fn new(setup: &Setup, program: &Path) -> Self {
-        let mut profile = Self { text: include_str!("../../profiles/base.sb").to_owned(), parameters: Vec::new() };
+        let mut profile = Self { text: include_str!("../../../profiles/base.sb").to_owned(), parameters: Vec::new() };
         let plan = &setup.plan;
         let mut pinned = BTreeSet::new();
         for entry in &plan.entries {
@@ -68,8 +68,8 @@ impl Profile {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::policy::plan::{Entry, Kind, Plan};
-    use crate::policy::{PrivateFolders, Tier};
+    use crate::plan::{Entry, Kind, Plan};
+    use crate::{PrivateFolders, Tier};
 
     const PROJECT: &str = "/work/a\") (allow default) (\"";
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use super::{Sandbox, platform};
-use crate::policy::Limits;
+use serde::{Deserialize, Serialize};
 
 const TREE_INTERVAL: Duration = Duration::from_millis(20);
 const FILES_INTERVAL: Duration = Duration::from_millis(100);
@@ -15,6 +15,18 @@ const REST_FACTOR: u32 = 20;
 const SCRATCH_GRACE_BYTES: u64 = 1 << 20;
 /// The kernel stamps files from a clock that can lag by a tick.
 const CLOCK_LAG: Duration = Duration::from_millis(10);
+
+/// The policy's `[limits]` table.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Limits {
+    pub timeout_s: u32,
+    pub memory_mb: u32,
+    pub processes: u32,
+    pub output_mb: u32,
+    pub scratch_mb: u32,
+    pub concurrent_runs: u32,
+    pub job_timeout_s: u32,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Limit {

@@ -16,8 +16,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{SetupError, Tier};
-use crate::policy::plan::{Link, Plan};
-use crate::policy::{Limits, PrivateFolders};
+use crate::plan::{Link, Plan};
+use crate::{Limits, PrivateFolders};
 
 const MAX_DESCRIPTORS: usize = 3;
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::install::clients::Dialect;
+use crate::agents::install::clients::Dialect;
 
 #[derive(Debug, Default)]
 pub enum Answer {

@@ -3,12 +3,12 @@
 use super::Hook;
 use super::answer::Answer;
 use super::redirect::TURNED_AWAY;
-use crate::engine::link::CALLING;
-use crate::engine::{continuity, stats};
-use crate::install::GUIDANCE;
-use crate::install::clients::Moment;
-use crate::session::{Action, Outcome, Recorder};
-use crate::store::events::Change;
+use crate::agents::install::GUIDANCE;
+use crate::agents::install::clients::Moment;
+use crate::agents::session::{Action, Outcome, Recorder};
+use crate::knowledge::store::events::Change;
+use crate::tools::link::CALLING;
+use crate::tools::{continuity, stats};
 
 /// The resume block is due, but the client takes no text at the event that said so.
 const OWED: &str = "block owed";
@@ -109,7 +109,8 @@ fn record(hook: &Hook, changes: impl FnOnce(Recorder) -> Vec<Change>) -> anyhow:
     if !hook.policy.hooks.record_events {
         return Ok(());
     }
-    let changes = changes(Recorder::new(&hook.call.workspace.project.root, &hook.cwd, hook.policy.redactor()));
+    let changes =
+        changes(Recorder::new(&hook.call.workspace.project.root, &hook.cwd, crate::output::Redactor::of(&hook.policy)));
     if !changes.is_empty() {
         hook.store()?.record_events(hook.session(), hook.event.client.id, &changes)?;
     }

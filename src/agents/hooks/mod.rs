@@ -27,13 +27,14 @@ pub use status_line::status_line;
 
 use self::answer::Answer;
 use self::payload::Event;
-use crate::engine::{Call, Session, Workspace};
-use crate::host::{Host, real_path};
-use crate::install::clients::{Client, Moment};
-use crate::policy::Policy;
-use crate::project::Project;
-use crate::session::{Action, Status};
-use crate::store::{Store, StoreError};
+use crate::agents::install::clients::{Client, Moment};
+use crate::agents::session::{Action, Status};
+use crate::knowledge::store::{Store, StoreError};
+use crate::tools::{Call, Session, Workspace};
+use ctxbox_policy::Policy;
+use ctxbox_policy::host::Host;
+use ctxbox_policy::project::Project;
+use ctxbox_sandbox::paths::real_path;
 
 const MAX_INPUT_BYTES: u64 = 256 << 20;
 

@@ -10,13 +10,13 @@ use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::Hook;
-use crate::engine::capture::INLINE_LIMIT;
-use crate::engine::stats;
-use crate::install::clients::Dialect;
-use crate::session::shell::{self, Command};
-use crate::session::{Action, git};
-use crate::store::StoreError;
-use crate::text::{Digester, Sanitizer, clip, is_binary};
+use crate::agents::install::clients::Dialect;
+use crate::agents::session::shell::{self, Command};
+use crate::agents::session::{Action, git};
+use crate::knowledge::store::StoreError;
+use crate::output::{Digester, Sanitizer, clip, is_binary};
+use crate::tools::capture::INLINE_LIMIT;
+use crate::tools::stats;
 
 /// The start of a mark's name.
 pub const TURNED_AWAY: &str = "turned away:";
@@ -170,7 +170,7 @@ fn for_file(hook: &Hook, path: &Path, is_shell: bool) -> anyhow::Result<Option<S
 
 fn outline(hook: &Hook, text: impl Read, name: &str, heading: &str) -> std::io::Result<String> {
     let mut digester = Digester::new(None, Some(name));
-    Sanitizer::keeping_line_numbers(hook.policy.redactor()).stream(text, |text| {
+    Sanitizer::keeping_line_numbers(crate::output::Redactor::of(&hook.policy)).stream(text, |text| {
         digester.push(text);
         std::io::Result::Ok(())
     })?;

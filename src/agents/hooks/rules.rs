@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::Hook;
-use crate::policy::{CommandError, Policy, Refusal};
-use crate::session::Action;
-use crate::session::shell::{self, Command};
+use crate::agents::session::Action;
+use crate::agents::session::shell::{self, Command};
+use ctxbox_policy::{CommandError, Policy, Refusal};
 
 pub const REFUSED: &str = "ctxbox refused this call";
 /// Programs that print the files they are given.

@@ -11,13 +11,13 @@ use sha2::{Digest, Sha256};
 
 use super::answer::Answer;
 use super::{Hook, redirect};
-use crate::engine::capture::{Capture, Ending, INLINE_LIMIT, NOT_STORED, Options, Stream};
-use crate::engine::stats;
-use crate::host::create_private_dir;
-use crate::install::clients::{Dialect, Moment};
-use crate::session::{Action, Outcome, Status, shell};
-use crate::store::now;
-use crate::text::{byte_size, clip};
+use crate::agents::install::clients::{Dialect, Moment};
+use crate::agents::session::{Action, Outcome, Status, shell};
+use crate::knowledge::store::now;
+use crate::output::{byte_size, clip};
+use crate::tools::capture::{Capture, Ending, INLINE_LIMIT, NOT_STORED, Options, Stream};
+use crate::tools::stats;
+use ctxbox_sandbox::paths::create_private_dir;
 
 /// A second firing for the same result gets the same digest, and stores nothing.
 const SAME_FIRING_MS: i64 = 10_000;
@@ -86,8 +86,10 @@ fn is_wanted_whole(hook: &Hook, action: &Action) -> anyhow::Result<bool> {
 
 fn digest(hook: &Hook, outcome: &Outcome, spill: Option<File>, is_shell: bool) -> anyhow::Result<String> {
     let label = if is_shell { "shell" } else { "mcp" }.to_owned();
-    let mut capture =
-        Capture::new(&hook.call, Options { label, redactor: hook.policy.redactor(), ..Options::default() });
+    let mut capture = Capture::new(
+        &hook.call,
+        Options { label, redactor: crate::output::Redactor::of(&hook.policy), ..Options::default() },
+    );
     let mut notes = Vec::from_iter(outcome.lacks_middle.then(|| LOST_MIDDLE.to_owned()));
     if let Some(file) = spill {
         let (limit, size) = (u64::from(hook.policy.limits.output_mb) << 20, file.metadata()?.len());

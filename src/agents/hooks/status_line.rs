@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use crate::engine::{Workspaces, stats};
+use crate::tools::{Workspaces, stats};
 
 const MAX_INPUT_BYTES: u64 = 1 << 20;
 

@@ -6,8 +6,9 @@ use super::clients::{CLIENTS, Client, Dialect, user_path};
 use super::entries::Entry;
 use super::target::{Body, Target, parse, targets};
 use super::{InstallError, Scope, add, codex_trust, files, program};
-use crate::host::{Host, real_path};
-use crate::project::Project;
+use ctxbox_policy::host::Host;
+use ctxbox_policy::project::Project;
+use ctxbox_sandbox::paths::real_path;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]

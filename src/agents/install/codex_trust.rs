@@ -7,7 +7,7 @@ use super::entries::Entry;
 use super::files;
 use super::formats::Document;
 use super::target::{Target, parse};
-use crate::host::Host;
+use ctxbox_policy::host::Host;
 
 /// The events whose hooks in `target` Codex would skip.
 pub fn unapproved(host: &Host, target: &Target, entries: &[Entry], hooks: &Document) -> Vec<String> {

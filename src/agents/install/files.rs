@@ -9,7 +9,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::host::{Host, create_private_dir, real_path};
+use ctxbox_policy::host::Host;
+use ctxbox_sandbox::paths::create_private_dir;
+use ctxbox_sandbox::paths::real_path;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Receipt {

@@ -22,10 +22,11 @@ use self::clients::Client;
 use self::files::Receipt;
 use self::formats::FormatError;
 use self::target::{Target, locate, targets};
-use crate::host::{Host, real_path};
+use ctxbox_policy::host::Host;
+use ctxbox_sandbox::paths::real_path;
 
 /// What a model is told about the tools: by a hook when a session starts, or in the client's rules file.
-pub const GUIDANCE: &str = include_str!("../../integrations/rules.md");
+pub const GUIDANCE: &str = include_str!("../../../integrations/rules.md");
 
 #[derive(Debug, Clone, Copy)]
 pub enum Scope<'a> {

@@ -8,9 +8,9 @@ use super::clients::{Client, Content, Part, user_path};
 use super::entries::Entry;
 use super::formats::{Document, FormatError};
 use super::{GUIDANCE, Scope};
-use crate::host::Host;
+use ctxbox_policy::host::Host;
 
-const BRIDGE: &str = include_str!("../../integrations/shims/bridge.js");
+const BRIDGE: &str = include_str!("../../../integrations/shims/bridge.js");
 const BRIDGE_IMPORT: &str = "import { ask, notes } from \"./bridge.js\";\n";
 const BRIDGE_COMMAND: &str = r#"["ctxbox", "hook", "CLIENT"]"#;
 const BOM: &str = "\u{feff}";

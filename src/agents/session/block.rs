@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::{git, kind};
-use crate::store::events::{Event, Kind};
-use crate::text::one_line;
+use crate::knowledge::store::events::{Event, Kind};
+use crate::output::one_line;
 
 pub const BUDGET: usize = 2048;
 
@@ -106,7 +106,7 @@ mod tests {
     ];
 
     proptest! {
-        #![proptest_config(crate::text::seeded(64))]
+        #![proptest_config(crate::output::seeded(64))]
 
         #[test]
         fn the_block_fits_its_budget_and_starts_with_the_goal(others in prop::collection::vec((0..9_usize, 1..400_usize), 0..200)) {

@@ -16,7 +16,7 @@ pub use record::Recorder;
 
 /// The kinds of event. Their names are stored, and shown in search results.
 pub mod kind {
-    use crate::store::events::Kind;
+    use crate::knowledge::store::events::Kind;
 
     const fn kind(name: &'static str, importance: u8) -> Kind {
         Kind { name, importance }

@@ -6,9 +6,9 @@ use sha2::{Digest, Sha256};
 
 use super::shell::{self, Command};
 use super::{Action, Outcome, Status, decisions, kind};
-use crate::host::real_path;
-use crate::store::events::{Change, Kind};
-use crate::text::{Redactor, Sanitizer, clip, decisive_line, single_spaced};
+use crate::knowledge::store::events::{Change, Kind};
+use crate::output::{Redactor, Sanitizer, clip, decisive_line, single_spaced};
+use ctxbox_sandbox::paths::real_path;
 
 const LONGEST_EVENT: usize = 4000;
 const LONGEST_KEY: usize = 300;

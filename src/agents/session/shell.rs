@@ -2,7 +2,7 @@
 
 use brush_parser::{Token, TokenizerOptions, uncached_tokenize_str};
 
-use crate::policy::without_inert_documents;
+use ctxbox_policy::without_inert_documents;
 
 /// The tokenizer recurses into substitutions. Scripts beyond these limits are simply not looked into.
 const MAX_BYTES: usize = 256 << 10;

@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 use url::Url;
 
 use super::{html, pdf};
-use crate::net::download::MAX_BODY_MIB;
+use ctxbox_egress::download::MAX_BODY_MIB;
 
 pub const CHILD_MODE: &str = "__convert";
 const TIME_LIMIT: Duration = Duration::from_secs(20);
@@ -37,7 +37,7 @@ pub async fn run(job: Job, document: Vec<u8>) -> Result<String, String> {
 }
 
 async fn exchange(job: Job, document: Vec<u8>) -> io::Result<String> {
-    let mut command = tokio::process::Command::from(crate::sandbox::helper_command(CHILD_MODE));
+    let mut command = tokio::process::Command::from(ctxbox_sandbox::helper_command(CHILD_MODE));
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
     let (Some(mut stdin), Some(stdout), Some(stderr)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
@@ -99,7 +99,7 @@ fn convert_stdin() -> Result<(), Box<dyn std::error::Error>> {
         let limit = wanted.min(getrlimit(resource)?.1);
         setrlimit(resource, limit, limit)?;
     }
-    crate::sandbox::confine_self().map_err(|cause| format!("the converter cannot be confined: {cause}"))?;
+    ctxbox_sandbox::confine_self().map_err(|cause| format!("the converter cannot be confined: {cause}"))?;
 
     let mut stdin = io::stdin().lock();
     let (mut heading, mut document) = (String::new(), Vec::new());

@@ -9,7 +9,7 @@ use htmd::element_handler::{Context, HandlerResult, Handlers};
 use htmd::options::{BulletListMarker, Options};
 use htmd::{Element, HtmlToMarkdown};
 
-use crate::text::single_spaced;
+use crate::output::single_spaced;
 
 /// The first is written as `FIRST_SHIELD`, the second as the character after it, and so on.
 const SHIELDED: &str = "_*[]\\&$<>~.)+-=";

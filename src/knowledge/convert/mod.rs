@@ -68,7 +68,7 @@ impl Kind {
             _ if body.starts_with(b"%PDF-") => Self::Pdf,
             ("application/pdf", _) => Self::Pdf,
             ("text/html" | "application/xhtml+xml", _) => Self::Html,
-            _ if is_media && !essence.ends_with("+xml") || is_packed || !is_wide && crate::text::is_binary(body) => {
+            _ if is_media && !essence.ends_with("+xml") || is_packed || !is_wide && crate::output::is_binary(body) => {
                 return Err(ConvertError::Binary(essence.to_owned()));
             }
             _ if essence.ends_with("/json") || essence.ends_with("+json") => Self::Json,

@@ -12,7 +12,7 @@ use url::Url;
 
 use super::html::{is_heading, name_words, tag};
 use super::markdown::push_shielded;
-use crate::text::single_spaced;
+use crate::output::single_spaced;
 
 const KEPT: [&str; 15] =
     ["h1", "h2", "h3", "h4", "h5", "h6", "p", "ul", "li", "blockquote", "code", "strong", "b", "em", "i"];

@@ -10,8 +10,8 @@ use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
 
 use super::files::{Files, Identity, failed};
 use super::{Result, StoreError, schema};
-use crate::host::create_private_dir;
-use crate::lock::locked;
+use ctxbox_sandbox::lock::locked;
+use ctxbox_sandbox::paths::create_private_dir;
 
 const IDLE_CONNECTIONS: usize = 4;
 const LOCK_POLL: Duration = Duration::from_millis(1);

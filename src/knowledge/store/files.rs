@@ -9,8 +9,8 @@ use std::sync::Mutex;
 
 use super::error::damage;
 use super::{Result, StoreError, now};
-use crate::host::create_private_dir;
-use crate::lock::locked;
+use ctxbox_sandbox::lock::locked;
+use ctxbox_sandbox::paths::create_private_dir;
 
 const DATABASE: &str = "store.db";
 const HEADER: &[u8; 16] = b"SQLite format 3\0";

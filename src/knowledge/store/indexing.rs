@@ -12,9 +12,9 @@ use super::matching::ChunkId;
 use super::removal::PAUSE;
 use super::sources::Json;
 use super::{Origin, Result, Source, Store, unsigned};
-use crate::lock::locked;
-use crate::text::chunk::{Chunk, Chunker, LOOKAHEAD};
-use crate::text::terms::Analyzer;
+use crate::output::chunk::{Chunk, Chunker, LOOKAHEAD};
+use crate::output::terms::Analyzer;
+use ctxbox_sandbox::lock::locked;
 
 /// Holds the write lock for about 30 ms.
 const BATCH_BYTES: u64 = 1 << 20;

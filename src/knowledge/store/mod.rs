@@ -40,7 +40,7 @@ pub use sources::{Origin, Source, State};
 pub use usage::{CallRecord, Counts, Run};
 pub use writer::{LABEL_BYTES, Label, NewSource, SourceWriter};
 
-pub use crate::text::chunk::Format;
+pub use crate::output::chunk::Format;
 
 pub const HOUR_MS: i64 = 3_600_000;
 pub const DAY_MS: i64 = 24 * HOUR_MS;

@@ -3,7 +3,7 @@
 use rusqlite::{Connection, params};
 
 use super::{DAY_MS, HOUR_MS, Result, Source, State, Store, now, unsigned};
-use crate::lock::locked;
+use ctxbox_sandbox::lock::locked;
 
 /// A source that has not grown for this long has lost its writer, or can spare its place.
 const QUIET_MS: i64 = HOUR_MS;

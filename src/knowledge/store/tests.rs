@@ -122,7 +122,7 @@ fn the_check_finds_damage_that_nothing_has_read_yet() {
 }
 
 proptest! {
-    #![proptest_config(crate::text::seeded(16))]
+    #![proptest_config(crate::output::seeded(16))]
 
     #[test]
     fn chunks_and_readers_rebuild_what_was_appended(

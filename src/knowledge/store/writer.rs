@@ -5,7 +5,7 @@ use rusqlite::{Transaction, params};
 use super::blocks::{BLOCK_BYTES, Block, Packer};
 use super::sources::Json;
 use super::{Format, Origin, Result, Source, State, Store, StoreError, now};
-use crate::text::chunk::Chunker;
+use crate::output::chunk::Chunker;
 
 /// Blocks are written this many to a transaction.
 const BATCH_BLOCKS: usize = 64;

@@ -15,9 +15,9 @@ use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
 use super::sessions::{Lease, Refusal, Sessions};
-use crate::engine::{Session, Workspaces};
 use crate::mcp::handler::Handler;
 use crate::mcp::roots::Roots;
+use crate::tools::{Session, Workspaces};
 
 const NAME_HEADER: &str = "ctxbox-session";
 

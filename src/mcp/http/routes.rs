@@ -17,7 +17,7 @@ use tokio_util::sync::CancellationToken;
 use super::client::Client;
 use super::sessions::Sessions;
 use super::{Settings, Token};
-use crate::engine::Workspaces;
+use crate::tools::Workspaces;
 
 const MAX_BODY_BYTES: usize = 16 << 20;
 const LOOPBACK_NAMES: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];

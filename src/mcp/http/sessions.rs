@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 use tokio::task::spawn_blocking;
 
-use crate::engine::Session;
-use crate::lock::locked;
+use crate::tools::Session;
+use ctxbox_sandbox::lock::locked;
 
 /// Above the runs that may go and wait at once, and below tokio's 512 blocking threads, past which calls would pile up.
 const MAX_CALLS: usize = 384;

@@ -8,7 +8,8 @@ use anyhow::{Context, bail, ensure};
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use crate::host::{Host, real_path};
+use ctxbox_policy::host::Host;
+use ctxbox_sandbox::paths::real_path;
 
 const MAX_BYTES: usize = 4096;
 const ADVISED_BYTES: usize = 16;

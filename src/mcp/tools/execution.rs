@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{Effect, Tool, strings};
-use crate::engine::{Call, Reply, batch, execute, jobs, script};
 use crate::languages::{LANGUAGES, Language};
 use crate::mcp::arguments::{ArgumentError, Arguments};
+use crate::tools::{Call, Reply, batch, execute, jobs, script};
 
 pub const TOOLS: &[Tool] = &[
     Tool {

@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{Effect, Tool, strings};
-use crate::engine::fetch::{self, DEFAULT_CONCURRENCY, DEFAULT_TTL, MAX_CONCURRENCY, Request, Wanted};
-use crate::engine::{Call, Reply};
 use crate::mcp::arguments::Arguments;
+use crate::tools::fetch::{self, DEFAULT_CONCURRENCY, DEFAULT_TTL, MAX_CONCURRENCY, Request, Wanted};
+use crate::tools::{Call, Reply};
 
 pub const TOOLS: &[Tool] = &[Tool {
     name: "ctx_fetch_and_index",

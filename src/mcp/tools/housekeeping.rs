@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::{Effect, Tool};
-use crate::engine::{Call, Reply, doctor, insight, purge, resume, stats, upgrade};
 use crate::mcp::arguments::Arguments;
+use crate::tools::{Call, Reply, doctor, insight, purge, resume, stats, upgrade};
 
 pub const TOOLS: &[Tool] = &[
     Tool {

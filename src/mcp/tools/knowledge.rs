@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{Effect, Tool, strings};
-use crate::engine::{Call, Reply, index, read, search};
 use crate::mcp::arguments::Arguments;
+use crate::tools::{Call, Reply, index, read, search};
 
 pub const TOOLS: &[Tool] = &[
     Tool {

@@ -11,7 +11,7 @@ use rmcp::model::ToolAnnotations;
 use serde_json::{Map, Value, json};
 
 use super::arguments::Arguments;
-use crate::engine::{Call, Reply};
+use crate::tools::{Call, Reply};
 
 pub const INSTRUCTIONS: &str = "When output may be long (builds, tests, logs, data, web pages), use these tools and \
 print only the answer. Whatever a reply leaves out is stored: ctx_search finds it and ctx_read returns it exactly. \

@@ -82,7 +82,7 @@ fn pieces() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(crate::text::seeded(100))]
+    #![proptest_config(crate::output::seeded(100))]
 
     #[test]
     fn chunks_rebuild_the_text_and_know_their_lines(text in pieces()) {

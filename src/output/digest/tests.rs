@@ -244,7 +244,7 @@ fn any_text() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(crate::text::seeded(40))]
+    #![proptest_config(crate::output::seeded(40))]
 
     #[test]
     fn a_digest_keeps_to_any_budget_however_the_text_arrives(

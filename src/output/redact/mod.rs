@@ -37,6 +37,11 @@ pub(super) struct Progress {
 }
 
 impl Redactor {
+    /// Knows the values that the policy's credentials hold, besides the usual formats.
+    pub fn of(policy: &ctxbox_policy::Policy) -> Self {
+        Self::new(policy.gather_credentials().secrets)
+    }
+
     /// Each line of a value is matched by itself, as streams are redacted in whole lines.
     pub fn new(exact_secrets: Vec<String>) -> Self {
         let lines = exact_secrets.iter().flat_map(|secret| secret.lines()).map(str::trim);

@@ -1,7 +1,7 @@
 //! One stream on its way from bytes to clean text, with a copy of that text while it is small.
 
 use super::INLINE_LIMIT;
-use crate::text::{BinaryFilter, Redactor, Sanitizer};
+use crate::output::{BinaryFilter, Redactor, Sanitizer};
 
 pub struct Lane {
     /// Clean text that has yet to be passed on.

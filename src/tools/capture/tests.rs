@@ -2,9 +2,9 @@ use proptest::prelude::*;
 
 use super::Stream::{Stderr, Stdout};
 use super::*;
-use crate::engine::{Session, Workspace};
-use crate::host::Host;
-use crate::project::Project;
+use crate::tools::{Session, Workspace};
+use ctxbox_policy::host::Host;
+use ctxbox_policy::project::Project;
 
 struct Scene {
     folder: tempfile::TempDir,
@@ -96,7 +96,7 @@ fn a_tight_limit_still_holds_the_status_the_source_and_the_error() {
 }
 
 proptest! {
-    #![proptest_config(crate::text::seeded(24))]
+    #![proptest_config(crate::output::seeded(24))]
 
     #[test]
     fn any_bytes_give_a_reply_within_its_limit_that_counts_the_stored_lines(

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::{INLINE_LIMIT, Stream};
-use crate::engine::{Call, Session, Workspace};
-use crate::store::{Format, Label, NewSource, Origin, SourceWriter, StoreError};
-use crate::text::Digester;
+use crate::knowledge::store::{Format, Label, NewSource, Origin, SourceWriter, StoreError};
+use crate::output::Digester;
+use crate::tools::{Call, Session, Workspace};
 
 pub struct Transcript {
     workspace: Arc<Workspace>,

@@ -10,12 +10,12 @@ use rustix::fs::{AtFlags, Mode, OFlags, openat, unlinkat};
 use serde_json::{Value, json};
 
 use super::CANNOT_START;
-use crate::engine::run::Outcome;
-use crate::policy::{Policy, Refusal};
-use crate::sandbox::Support;
+use ctxbox_policy::{Policy, Refusal};
+use ctxbox_run::Outcome;
+use ctxbox_sandbox::Support;
 
 pub fn of_run(words: &[String], outcome: &Outcome, policy: &Policy, support: &Support) -> Value {
-    let redacted = |text: &str| outcome.redactor.redact(text).into_owned();
+    let redacted = |text: &str| crate::output::Redactor::new(outcome.secrets.clone()).redact(text).into_owned();
     let refusal = |refusal: &Refusal| json!({"subject": redacted(&refusal.subject), "reason": refusal.reason});
     json!({
         "command": words.iter().map(|word| redacted(word)).collect::<Vec<_>>(),

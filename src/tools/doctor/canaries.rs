@@ -9,13 +9,13 @@ use std::time::Duration;
 
 use anyhow::ensure;
 
-use crate::engine::run::{Options, Progress, Reach, Run, Steer};
-use crate::engine::{Call, Session, Workspace};
-use crate::host::Host;
-use crate::install::Level;
+use crate::agents::install::Level;
 use crate::languages::Script;
-use crate::project::Project;
-use crate::sandbox::Scratch;
+use crate::tools::{Call, Session, Workspace};
+use ctxbox_policy::host::Host;
+use ctxbox_policy::project::Project;
+use ctxbox_run::{Options, Progress, Reach, Run, Steer};
+use ctxbox_sandbox::Scratch;
 
 pub const CANARY_MODE: &str = "__canaries";
 const SECRET_VARIABLE: &str = "CANARY_SECRET";
@@ -48,7 +48,7 @@ pub fn try_canaries() -> ExitCode {
 }
 
 pub(super) fn probe(real: &Host) -> anyhow::Result<Vec<(Level, String)>> {
-    let scratch = Scratch::new(real)?;
+    let scratch = Scratch::new(&real.scratch_dir())?;
     let folders = &scratch.folders;
     let project = folders.home.join("app");
     std::fs::create_dir_all(project.join(".git/hooks"))?;
@@ -89,7 +89,7 @@ pub(super) fn probe(real: &Host) -> anyhow::Result<Vec<(Level, String)>> {
 fn run_confined(call: &Call, script: Script, program: &Path) -> anyhow::Result<Vec<u8>> {
     let options =
         Options { more_to_come: false, readable: vec![program.to_owned()], ..Options::for_tool(Reach::Policy) };
-    let mut run = Run::prepare(call, options)?;
+    let mut run = Run::prepare(&call.caller(), options)?;
     run.start(script, "")?;
     let mut output = Vec::new();
     let outcome = run.follow(Duration::from_secs(30), 4_096, |progress| {

@@ -9,15 +9,15 @@ use serde_json::json;
 
 pub use canaries::{CANARY_MODE, try_canaries};
 
-use super::quarantine::Item;
 use super::script::find_program;
-use super::{Call, Reply, Workspace, locked, quarantine, run};
-use crate::install::{self, Level};
+use super::{Call, Reply, Workspace, locked};
+use crate::agents::install::{self, Level};
 use crate::languages::LANGUAGES;
-use crate::policy::plan::{Additions, PlanError};
-use crate::policy::{GitAccess, Policy};
-use crate::sandbox::Support;
-use crate::text::{Redactor, counted};
+use crate::output::{Redactor, counted};
+use ctxbox_policy::plan::{Additions, PlanError};
+use ctxbox_policy::{GitAccess, Policy};
+use ctxbox_run::quarantine::{self, Item};
+use ctxbox_sandbox::Support;
 
 #[derive(Default)]
 pub struct Report {
@@ -40,10 +40,10 @@ pub fn examine(call: &Call) -> Report {
         "version",
         format!("ctxbox {} in {}", env!("CARGO_PKG_VERSION"), workspace.project.root.display()),
     );
-    quarantine::sweep_after_crash(workspace);
+    quarantine::sweep_after_crash(&workspace.state);
     match workspace.policy() {
         Ok(policy) => {
-            report.redactor = policy.redactor();
+            report.redactor = crate::output::Redactor::of(&policy);
             report.sandbox(workspace, &policy);
             report.policy(workspace, &policy);
             report.runtimes(workspace, &policy);
@@ -63,7 +63,7 @@ impl Report {
     }
 
     fn sandbox(&mut self, workspace: &Workspace, policy: &Policy) {
-        let support = match run::support(&workspace.host, policy) {
+        let support = match ctxbox_run::support(&workspace.host, policy) {
             Ok(support) => self.support.insert(support).clone(),
             Err(error) => return self.add(Level::Fail, "sandbox", error),
         };
@@ -95,7 +95,7 @@ impl Report {
         let tier = self.support.as_ref().map(|support| support.tier).unwrap_or_default();
         let plan = locked(&workspace.planner).plan(policy, tier, &Additions::default(), false);
         let has_history = policy.git != GitAccess::None;
-        match plan.and_then(|plan| if has_history { plan.hidden_but_tracked(policy) } else { Ok(Vec::new()) }) {
+        match plan.and_then(|plan| if has_history { policy.hidden_but_tracked(&plan) } else { Ok(Vec::new()) }) {
             Err(error @ PlanError::RootTooWide(_)) => self.add(Level::Warn, "policy", error),
             Err(error) => self.add(Level::Fail, "policy", error),
             Ok(tracked) => {

@@ -6,8 +6,8 @@ use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::Wanted;
-use crate::store::{Origin, Source, Store, StoreError};
-use crate::text::{Redactor, clip};
+use crate::knowledge::store::{Origin, Source, Store, StoreError};
+use crate::output::{Redactor, clip};
 
 const SHOWN_URL_BYTES: usize = 200;
 

@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::label::{self, Page};
-use crate::net::convert::{self, Document, Kind};
-use crate::net::download::{Download, DownloadError, Downloader};
-use crate::net::rule::{ConnectError, Refusal};
-use crate::store::{self, Label, NewSource, Origin, Source, Store};
-use crate::text::chunk::Format;
-use crate::text::{Redactor, Sanitizer, clip, single_spaced};
+use crate::knowledge::convert::{self, Document, Kind};
+use crate::knowledge::store::{self, Label, NewSource, Origin, Source, Store};
+use crate::output::chunk::Format;
+use crate::output::{Redactor, Sanitizer, clip, single_spaced};
+use ctxbox_egress::download::{Download, DownloadError, Downloader};
+use ctxbox_egress::rule::{ConnectError, Refusal};
 
 const DOWNLOAD_TIME: Duration = Duration::from_secs(30);
 const ERROR_TEXT_BYTES: usize = 300;

@@ -5,10 +5,10 @@ use std::io::Read;
 use pulldown_cmark::{Event, Parser, Tag};
 
 use super::load::{Failure, Loaded, Outcome};
-use crate::engine::{Call, Reply, search};
-use crate::store::{self, Source, Store};
-use crate::text::chunk::Format;
-use crate::text::{byte_size, clip, counted};
+use crate::knowledge::store::{self, Source, Store};
+use crate::output::chunk::Format;
+use crate::output::{byte_size, clip, counted};
+use crate::tools::{Call, Reply, search};
 
 const REPLY_BYTES: usize = 4096;
 /// The start of a long page, and its outline.

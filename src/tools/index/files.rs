@@ -8,10 +8,10 @@ use std::sync::Mutex;
 
 use anyhow::{Context, ensure};
 
-use crate::engine::{Call, locked};
-use crate::policy::Opened;
-use crate::store::{Format, Label, NewSource, Origin, Source};
-use crate::text::{Digester, Sanitizer, byte_size, describe_binary, is_binary};
+use crate::knowledge::store::{Format, Label, NewSource, Origin, Source};
+use crate::output::{Digester, Sanitizer, byte_size, describe_binary, is_binary};
+use crate::tools::{Call, locked};
+use ctxbox_policy::Opened;
 
 const FILE_BYTES: u64 = 512_000_000;
 /// Enough to tell text from binary data.
@@ -61,7 +61,7 @@ pub fn copy_text(
     mut digester: Option<&mut Digester>,
 ) -> anyhow::Result<Source> {
     let mut writer = call.workspace.store()?.create(new)?;
-    Sanitizer::for_files(call.workspace.policy()?.redactor()).stream(reader, |text| {
+    Sanitizer::for_files(crate::output::Redactor::of(&*call.workspace.policy()?)).stream(reader, |text| {
         ensure!(!call.cancel.is_cancelled(), "cancelled");
         if let Some(digester) = &mut digester {
             digester.push(text);

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use super::files::{Stored, stamp, store_file};
 use super::relative;
 use super::walk::{Filters, Skip, walk};
-use crate::engine::{Call, Reply};
-use crate::policy::{Opened, Policy};
-use crate::store::{Origin, Source};
-use crate::text::{byte_size, clip, counted};
+use crate::knowledge::store::{Origin, Source};
+use crate::output::{byte_size, clip, counted};
+use crate::tools::{Call, Reply};
+use ctxbox_policy::{Opened, Policy};
 
 /// A larger file in a folder is most likely data or a build product. It can still be indexed by its own path.
 const FILE_BYTES: u64 = 20_000_000;

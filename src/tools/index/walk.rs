@@ -13,8 +13,8 @@ use anyhow::{Context, ensure};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use crate::engine::Call;
-use crate::policy::{OpenError, Opened, Policy};
+use crate::tools::Call;
+use ctxbox_policy::{OpenError, Opened, Policy};
 
 const NEVER_USEFUL: [&str; 6] = [".git", "node_modules", ".venv", "__pycache__", ".next", ".DS_Store"];
 const GLOBS_BYTES: usize = 8000;

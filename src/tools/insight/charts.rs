@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use super::page::{NOTHING, escape, utc};
-use crate::store::{Counts, DAY_MS, HOUR_MS};
-use crate::text::{byte_size, counted};
+use crate::knowledge::store::{Counts, DAY_MS, HOUR_MS};
+use crate::output::{byte_size, counted};
 
 /// The lengths of time that a column may stand for.
 const STEPS: [(i64, &str); 4] = [(HOUR_MS, "hour"), (6 * HOUR_MS, "6 hours"), (DAY_MS, "day"), (7 * DAY_MS, "week")];

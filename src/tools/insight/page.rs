@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::{Facts, charts};
-use crate::engine::stats::Totals;
-use crate::store::{Origin, Run, Source, now};
-use crate::text::{byte_size, clip};
+use crate::knowledge::store::{Origin, Run, Source, now};
+use crate::output::{byte_size, clip};
+use crate::tools::stats::Totals;
 
 pub const NOTHING: &str = "<p class=quiet>Nothing yet.</p>";
 const SOURCES_LISTED: usize = 10;

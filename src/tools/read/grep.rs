@@ -7,10 +7,10 @@ use anyhow::{anyhow, ensure};
 use regex::Regex;
 
 use super::{FRAME_BYTES, Request};
-use crate::engine::Call;
-use crate::engine::catalog::outside_mark;
-use crate::store::{LABEL_BYTES, Source};
-use crate::text::clip;
+use crate::knowledge::store::{LABEL_BYTES, Source};
+use crate::output::clip;
+use crate::tools::Call;
+use crate::tools::catalog::outside_mark;
 
 /// The count is often all that is wanted, so a page of matches is shorter than a page of text.
 const LIST_BYTES: usize = 4096;

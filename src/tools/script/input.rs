@@ -7,11 +7,11 @@ use std::path::{Component, Path};
 use anyhow::{Context, ensure};
 use rustix::fs::OFlags;
 
-use crate::engine::Call;
-use crate::engine::run::{Options, Reach, Run};
 use crate::languages::{Language, PATH_VARIABLE, TEXT_VARIABLE};
-use crate::nofollow;
-use crate::policy::{OpenError, Opened, Policy};
+use crate::tools::Call;
+use ctxbox_policy::{OpenError, Opened, Policy};
+use ctxbox_run::{Options, Reach, Run};
+use ctxbox_sandbox::nofollow;
 
 /// Above this, a script should read the file by its path, a piece at a time.
 const MAX_CONTENT_BYTES: u64 = 512 << 20;
@@ -74,7 +74,7 @@ impl Input {
 
 /// Code may be at work in that folder, so neither a link nor `..` is followed.
 fn in_private_tmp(call: &Call, path: &Path) -> Option<File> {
-    let run = Run::prepare(call, Options::for_tool(Reach::Policy)).ok()?;
+    let run = Run::prepare(&call.caller(), Options::for_tool(Reach::Policy)).ok()?;
     let (on_host, seen) = run.private_folders();
     let below = path.strip_prefix(seen.tmp).ok()?;
     if !below.components().all(|part| matches!(part, Component::Normal(_))) {

@@ -9,10 +9,10 @@ use super::passage;
 use super::query::Query;
 use super::rank::{Ranked, rank};
 use super::{Request, Sort, events};
-use crate::engine::catalog::outside_mark;
-use crate::store::{ChunkId, Format, LABEL_BYTES, Origin, Scope, Source, Store};
-use crate::text::terms::Analyzer;
-use crate::text::{clip, counted, one_line};
+use crate::knowledge::store::{ChunkId, Format, LABEL_BYTES, Origin, Scope, Source, Store};
+use crate::output::terms::Analyzer;
+use crate::output::{clip, counted, one_line};
+use crate::tools::catalog::outside_mark;
 
 /// An answer's size when one hit stands out, and when several are about as good.
 const SURE_BYTES: usize = 1950;

@@ -1,12 +1,12 @@
 //! Searching what hooks recorded of the caller's own session.
 
 use super::{Request, Sort};
-use crate::engine::Call;
-use crate::engine::link::own_events;
-use crate::session::kind;
-use crate::store::events::{self, Event};
-use crate::text::clip;
-use crate::text::terms::{Analyzer, is_stop_word, words};
+use crate::agents::session::kind;
+use crate::knowledge::store::events::{self, Event};
+use crate::output::clip;
+use crate::output::terms::{Analyzer, is_stop_word, words};
+use crate::tools::Call;
+use crate::tools::link::own_events;
 
 /// The `source` that stands for them.
 pub const LABEL: &str = "session-events";

@@ -10,7 +10,7 @@ use std::ops::Range;
 use super::pieces::{Kind, Piece, split};
 use super::query::Query;
 use super::rank::Ranked;
-use crate::store::Format;
+use crate::knowledge::store::Format;
 
 /// A longer sentence or line is split.
 const PIECE_BYTES: usize = 400;

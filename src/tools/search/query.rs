@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::repair::{Repair, repair};
-use crate::store::{ChunkId, Pattern, Scope, Store, StoreError};
-use crate::text::terms::{
+use crate::knowledge::store::{ChunkId, Pattern, Scope, Store, StoreError};
+use crate::output::terms::{
     Analyzer, UNSPACED_STOP_WORDS, fold, is_light_word, is_stop_word, is_unspaced, parts, synonyms, term, words,
 };
 

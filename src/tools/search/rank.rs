@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::query::{Query, Role};
-use crate::store::StoredChunk;
-use crate::text::terms::Analyzer;
+use crate::knowledge::store::StoredChunk;
+use crate::output::terms::Analyzer;
 
 /// BM25's usual constants, with less weight on length, as chunks are bounded in size already.
 const SATURATION: f64 = 1.2;

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use crate::store::{Pattern, Scope, Store, StoreError};
-use crate::text::terms::{fold, is_unspaced, parts, term, words};
+use crate::knowledge::store::{Pattern, Scope, Store, StoreError};
+use crate::output::terms::{fold, is_unspaced, parts, term, words};
 
 const SHORTEST: usize = 4;
 const LONGEST: usize = 40;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::bail;
 
-use crate::engine::{Call, locked};
+use crate::tools::{Call, locked};
 
 const ADVISE_AFTER: u64 = 8;
 const WINDOW_MS: u64 = 60_000;

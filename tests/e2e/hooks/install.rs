@@ -1,6 +1,6 @@
 use std::os::unix::fs::PermissionsExt;
 
-use ctxbox::install::clients::CLIENTS;
+use ctxbox::agents::install::clients::CLIENTS;
 use serde_json::{Value, json};
 
 use crate::harness::{BINARY, World};

@@ -57,11 +57,12 @@ fn save_a_database_of_the_current_format() {
     let prompt =
         json!({"session_id": "saved", "hook_event_name": "UserPromptSubmit", "prompt": "Move the queue to Redis"});
     assert!(world.cli_with_input(&["hook", "claude-code", "UserPromptSubmit"], &prompt.to_string()).status.success());
-    let store = ctxbox::store::Store::open(database(&world).parent().unwrap()).unwrap();
-    let label = ctxbox::store::Label::Unique("execute:shell".to_owned());
-    let (origin, format) = (ctxbox::store::Origin::Run, ctxbox::store::Format::Lines);
-    let mut writer =
-        store.create(ctxbox::store::NewSource { label, session: "other".to_owned(), origin, format }).unwrap();
+    let store = ctxbox::knowledge::store::Store::open(database(&world).parent().unwrap()).unwrap();
+    let label = ctxbox::knowledge::store::Label::Unique("execute:shell".to_owned());
+    let (origin, format) = (ctxbox::knowledge::store::Origin::Run, ctxbox::knowledge::store::Format::Lines);
+    let mut writer = store
+        .create(ctxbox::knowledge::store::NewSource { label, session: "other".to_owned(), origin, format })
+        .unwrap();
     writer.append("Left unindexed.\n").unwrap();
     writer.finish().unwrap();
     sql(&world, "VACUUM; PRAGMA wal_checkpoint(TRUNCATE)");

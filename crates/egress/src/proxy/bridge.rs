@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::names::{self, Names};
 use super::{Gate, Inside, Tasks, ports};
-use crate::net::rule::{Refusal, Target};
-use crate::policy::hosts::LOCALHOST;
+use crate::rule::{Refusal, Target};
+use ctxbox_policy::hosts::LOCALHOST;
 
 /// Dropping it frees every address before it returns.
 pub struct Bridge {

@@ -6,9 +6,9 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, watch};
 
-use crate::lock::locked;
-use crate::net::rule::{ConnectError, Refusal, Route, Rule, Target};
-use crate::net::upstream::Upstream;
+use crate::rule::{ConnectError, Refusal, Route, Rule, Target};
+use crate::upstream::Upstream;
+use ctxbox_sandbox::lock::locked;
 
 /// For a session. Each takes two descriptors, and a process usually has 1,024.
 pub const MAX_CONNECTIONS: usize = 256;

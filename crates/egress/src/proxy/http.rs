@@ -20,8 +20,8 @@ use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 
 use super::{GREETING_TIMEOUT, Visit};
-use crate::net::root_cause;
-use crate::net::rule::{ConnectError, Target};
+use crate::root_cause;
+use crate::rule::{ConnectError, Target};
 
 pub const MAX_HEADER_BYTES: usize = 64 << 10;
 const HOP_BY_HOP: [&str; 7] =

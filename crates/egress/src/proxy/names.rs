@@ -14,9 +14,9 @@ use tokio::net::UdpSocket;
 
 use super::bridge::forward;
 use super::{Gate, Inside, Tasks};
-use crate::net::rule::{Refusal, Target};
-use crate::net::runtime;
-use crate::policy::hosts::HostName;
+use crate::rule::{Refusal, Target};
+use crate::runtime;
+use ctxbox_policy::hosts::HostName;
 
 pub const RESOLVER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 53);
 const DNS_PORT: u16 = 53;

@@ -2,8 +2,8 @@
 
 use std::net::{IpAddr, SocketAddr};
 
-use crate::net::listening;
-use crate::policy::hosts::{HostList, LOCALHOST};
+use crate::listening;
+use ctxbox_policy::hosts::{HostList, LOCALHOST};
 
 /// For entries that give no port. Each takes a descriptor.
 const MAX_FOUND: usize = 128;

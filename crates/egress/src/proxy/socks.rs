@@ -7,7 +7,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::{GREETING_TIMEOUT, Visit};
-use crate::net::rule::{ConnectError, Target};
+use crate::rule::{ConnectError, Target};
 
 pub const VERSION: u8 = 5;
 const NO_PASSWORD: u8 = 0;

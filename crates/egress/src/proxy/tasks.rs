@@ -9,8 +9,8 @@ use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::Gate;
-use crate::lock::locked;
-use crate::net::runtime;
+use crate::runtime;
+use ctxbox_sandbox::lock::locked;
 
 /// After an error such as running out of descriptors, which only time cures.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);

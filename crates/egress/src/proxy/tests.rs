@@ -7,10 +7,10 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use super::*;
-use crate::host::Host;
-use crate::net::rule::{Client, Rule};
-use crate::net::upstream::Upstream;
-use crate::policy::hosts::HostList;
+use crate::rule::{Client, Rule};
+use crate::upstream::Upstream;
+use ctxbox_policy::host::Host;
+use ctxbox_policy::hosts::HostList;
 
 struct Setup {
     entrance: Entrance,
@@ -126,7 +126,7 @@ fn a_connection_past_the_limit_waits_for_a_free_place() {
     let gate = setup.entrance.visit.gate.clone();
     let taking =
         async move { futures_util::future::join_all((1..gate::MAX_CONNECTIONS).map(|_| gate.wait_for_place())).await };
-    let _taken = crate::net::runtime::wait(taking).unwrap();
+    let _taken = crate::runtime::wait(taking).unwrap();
     let last = setup.client();
     let mut waiting = setup.client();
     waiting.write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();

@@ -12,8 +12,8 @@ use futures_util::future::BoxFuture;
 use hyper_util::client::proxy::matcher::Intercept;
 
 use super::address::{self, Class};
-use crate::lock::locked;
-use crate::policy::hosts::{HostList, HostName, LOCALHOST};
+use ctxbox_policy::hosts::{HostList, HostName, LOCALHOST};
+use ctxbox_sandbox::lock::locked;
 
 #[cfg(test)]
 mod tests;

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Place, Rule};
-use crate::policy::PolicyError;
-use crate::policy::pattern::{BareName, PathPattern, characters, escape};
+use crate::PolicyError;
+use crate::pattern::{BareName, PathPattern, characters, escape};
 
 /// Every earlier rule is checked against each `!` rule.
 const MAX_EXCEPTIONS: usize = 256;

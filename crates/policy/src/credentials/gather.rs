@@ -4,10 +4,9 @@ use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
 use super::{Credential, values};
-use crate::policy::environment::names_variable;
-use crate::policy::links::Links;
-use crate::policy::{Policy, Refusal};
-use crate::text::Redactor;
+use crate::environment::names_variable;
+use crate::links::Links;
+use crate::{Policy, Refusal};
 
 const MAX_FILE_MIB: u64 = 4;
 /// For one entry of `files`.
@@ -37,11 +36,6 @@ impl Policy {
             gathered.sockets.extend(credential.sockets.iter().filter_map(|socket| self.socket(socket)));
         }
         gathered
-    }
-
-    /// Knows the values that `credentials.grant` hands out, besides the usual formats.
-    pub fn redactor(&self) -> Redactor {
-        Redactor::new(self.gather_credentials().secrets)
     }
 
     /// The real path, if it exists, no rule hides it and confined code can have had no hand in where it leads.

@@ -67,7 +67,7 @@ fn spellings(written: &str) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::policy::credentials::built_in;
+    use crate::credentials::built_in;
 
     #[test]
     fn a_built_in_grant_takes_only_its_secret_keys() {

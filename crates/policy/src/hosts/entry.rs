@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::{HostName, LOCALHOST};
-use crate::policy::wildcard;
+use crate::wildcard;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{entry:?} is not a host: {advice}")]

@@ -6,10 +6,10 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use super::{Access, Additions, Entry, Identity, Kind, Link, Plan, PlanError};
-use crate::host::real_path;
-use crate::nofollow;
-use crate::policy::links::{HIDDEN_BY_A_LINK, Links};
-use crate::policy::{Policy, scrub};
+use crate::links::{HIDDEN_BY_A_LINK, Links};
+use crate::{Policy, scrub};
+use ctxbox_sandbox::nofollow;
+use ctxbox_sandbox::paths::real_path;
 
 /// Each entry is a mount, and the kernel allows 100,000 of them in a namespace.
 pub(super) const MAX_ENTRIES: usize = 20_000;

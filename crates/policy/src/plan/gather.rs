@@ -5,10 +5,10 @@ use std::path::Path;
 use super::Access;
 use super::builder::Builder;
 use super::survey::{Findings, Found};
-use crate::host::real_path;
-use crate::policy::Tier;
-use crate::policy::access::GIT_RUNS_IT;
-use crate::policy::system::SYSTEM;
+use crate::Tier;
+use crate::access::GIT_RUNS_IT;
+use crate::system::SYSTEM;
+use ctxbox_sandbox::paths::real_path;
 
 /// The sandbox has its own of these, so a grant of `/` leaves them out.
 const PRIVATE_TOPS: [&str; 5] = ["/proc", "/sys", "/dev", "/run", "/tmp"];

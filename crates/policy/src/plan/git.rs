@@ -9,10 +9,10 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use super::{Identity, PlanError};
-use crate::host::real_path;
-use crate::nofollow;
-use crate::policy::Policy;
-use crate::policy::sources::text_of;
+use crate::Policy;
+use crate::sources::text_of;
+use ctxbox_sandbox::nofollow;
+use ctxbox_sandbox::paths::real_path;
 
 /// Git waits for ever on a settings file that is a FIFO, or that lies on a mount which does not answer.
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
@@ -109,7 +109,7 @@ fn host_git(policy: &Policy, arguments: &[&str], paths: &[&Path]) -> Result<Vec<
 }
 
 /// The checkout that a linked worktree belongs to. Any other is its own.
-pub(in crate::policy) fn main_checkout(checkout: &Path) -> PathBuf {
+pub(crate) fn main_checkout(checkout: &Path) -> PathBuf {
     let shared = linked_folders(checkout).into_iter().next().filter(|shared| shared.ends_with(".git"));
     shared.as_deref().and_then(Path::parent).unwrap_or(checkout).to_owned()
 }

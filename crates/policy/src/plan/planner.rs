@@ -8,9 +8,9 @@ use super::builder::{Builder, MAX_ENTRIES};
 use super::git::{self, GitSettings};
 use super::survey::Survey;
 use super::{Access, Plan};
-use crate::host::real_path;
-use crate::nofollow;
-use crate::policy::{GitAccess, Policy, ProjectAccess, Refusal, Tier};
+use crate::{GitAccess, Policy, ProjectAccess, Refusal, Tier};
+use ctxbox_sandbox::nofollow;
+use ctxbox_sandbox::paths::real_path;
 
 #[derive(Debug, thiserror::Error)]
 pub enum PlanError {
@@ -75,7 +75,7 @@ impl Planner {
         let plan = builder.finish()?;
         if policy.git == GitAccess::Write
             && !run.read_only
-            && let Some(file) = plan.hidden_but_tracked(policy)?.first()
+            && let Some(file) = policy.hidden_but_tracked(&plan)?.first()
         {
             let reason = "is hidden but tracked, so a commit would record it as emptied; untrack it, name it in \
                           filesystem.read, or set filesystem.git = \"read\"";
@@ -90,11 +90,11 @@ impl Planner {
     }
 }
 
-impl Plan {
+impl Policy {
     /// Hidden files that code can still read from git's history.
-    pub fn hidden_but_tracked(&self, policy: &Policy) -> Result<Vec<PathBuf>, PlanError> {
-        let hidden = self.below(&policy.root).filter(|entry| entry.access == Access::Hidden);
-        git::tracked(policy, &hidden.map(|entry| entry.path.as_path()).collect::<Vec<_>>())
+    pub fn hidden_but_tracked(&self, plan: &Plan) -> Result<Vec<PathBuf>, PlanError> {
+        let hidden = plan.below(&self.root).filter(|entry| entry.access == Access::Hidden);
+        git::tracked(self, &hidden.map(|entry| entry.path.as_path()).collect::<Vec<_>>())
     }
 }
 

@@ -9,10 +9,10 @@ use super::Access;
 use super::builder::Builder;
 use super::git::{self, GitSettings};
 use super::survey::{Findings, Found};
-use crate::host::real_path;
-use crate::policy::access::{GIT_IS_HIDDEN, GIT_IS_READ_ONLY, GIT_RUNS_IT};
-use crate::policy::system::SYSTEM;
-use crate::policy::{GitAccess, Refusal};
+use crate::access::{GIT_IS_HIDDEN, GIT_IS_READ_ONLY, GIT_RUNS_IT};
+use crate::system::SYSTEM;
+use crate::{GitAccess, Refusal};
+use ctxbox_sandbox::paths::real_path;
 
 impl Builder<'_> {
     pub fn repositories(&mut self, findings: &Findings, settings: &GitSettings) -> Result<(), Refusal> {

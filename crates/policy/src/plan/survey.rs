@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use super::Identity;
 use super::watch::Watcher;
-use crate::policy::Policy;
-use crate::policy::access::is_env_name;
-use crate::policy::pattern::PathPattern;
-use crate::policy::system::{SETTINGS_FOLDER, is_private_setting};
+use crate::Policy;
+use crate::access::is_env_name;
+use crate::pattern::PathPattern;
+use crate::system::{SETTINGS_FOLDER, is_private_setting};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Found {
@@ -149,7 +149,7 @@ fn roots(policy: &Policy) -> Vec<PathBuf> {
 
 impl Policy {
     /// The system folders that a deny glob reaches into but that are not walked, so that it hides nothing there.
-    pub(in crate::policy) fn unsearched_by(&self, denial: &PathPattern) -> Vec<&Path> {
+    pub(crate) fn unsearched_by(&self, denial: &PathPattern) -> Vec<&Path> {
         if denial.is_literal() {
             return Vec::new();
         }

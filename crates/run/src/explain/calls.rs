@@ -2,10 +2,10 @@
 
 use super::FULL_TIER;
 use super::words::holds_word;
-use crate::engine::run::Run;
-use crate::engine::run::clues::{Clue, Symptom};
-use crate::policy::Refusal;
-use crate::sandbox::Tier;
+use crate::Run;
+use crate::clues::{Clue, Symptom};
+use ctxbox_policy::Refusal;
+use ctxbox_sandbox::Tier;
 
 /// What the sandbox refuses in every tier.
 pub(super) fn call_refusal(clue: &Clue) -> Option<Refusal> {

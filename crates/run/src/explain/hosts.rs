@@ -2,10 +2,10 @@
 
 use super::FULL_TIER;
 use super::words::{MAX_WORDS, quoted, words};
-use crate::engine::run::Run;
-use crate::engine::run::clues::{Clue, Symptom};
-use crate::policy::Refusal;
-use crate::sandbox::Tier;
+use crate::Run;
+use crate::clues::{Clue, Symptom};
+use ctxbox_policy::Refusal;
+use ctxbox_sandbox::Tier;
 
 pub(super) fn network_refusal(run: &Run, clue: &Clue) -> Option<Refusal> {
     if clue.symptom == Symptom::NotCached {
@@ -30,7 +30,7 @@ pub(super) fn network_refusal(run: &Run, clue: &Clue) -> Option<Refusal> {
             .then(|| Refusal::new(subject, "is out of reach; to allow a host, add it to network.allow"));
     }
     // The sandbox has its own loopback. That is the cause only if something listens on the host's.
-    let listening = crate::net::listening();
+    let listening = ctxbox_egress::listening();
     let texts = [&clue.line, &run.code, &clue.above];
     let numbers = texts.iter().flat_map(|text| text.split(|letter: char| !letter.is_ascii_digit()).take(MAX_WORDS));
     let port = numbers

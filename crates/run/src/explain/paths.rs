@@ -4,20 +4,20 @@ use std::path::{Path, PathBuf};
 
 use super::FULL_TIER;
 use super::words::{looks_like_a_path, quoted, words};
-use crate::engine::run::Run;
-use crate::engine::run::clues::{Clue, GIT_INDEX, Symptom};
-use crate::host::real_path;
-use crate::policy::Refusal;
-use crate::policy::plan::Kind;
-use crate::sandbox::Tier;
+use crate::Run;
+use crate::clues::{Clue, GIT_INDEX, Symptom};
+use ctxbox_policy::Refusal;
+use ctxbox_policy::plan::Kind;
+use ctxbox_sandbox::Tier;
+use ctxbox_sandbox::paths::real_path;
 
 pub(super) fn path_refusal(run: &Run, clue: &Clue) -> Option<Refusal> {
     let is_write = clue.line.contains(GIT_INDEX);
     if is_write || clue.line.contains("not a git repository") {
-        let root = &run.call.workspace.project.root;
+        let root = &run.caller.state.project.root;
         let repository = root.ancestors().map(|folder| folder.join(".git")).find(|git| git.exists())?;
-        let refusal = run.plan().why(&run.policy, &repository, is_write).err()?;
-        let top = repository.parent().filter(|top| top != root && **top != run.call.workspace.host.home && !is_write);
+        let refusal = run.policy.why(run.plan(), &repository, is_write).err()?;
+        let top = repository.parent().filter(|top| top != root && **top != run.caller.state.host.home && !is_write);
         let wider = |top: &Path| {
             format!(
                 "is above the project; start in {0}, or pass --project {0}, or add it to filesystem.read",
@@ -73,17 +73,15 @@ pub(super) fn path_refusal(run: &Run, clue: &Clue) -> Option<Refusal> {
 
 /// A package or a virtual environment's interpreter may be a link to somewhere outside the sandbox.
 pub(super) fn module_refusal(run: &Run, clue: &Clue) -> Option<Refusal> {
-    let root = &run.call.workspace.project.root;
+    let root = &run.caller.state.project.root;
     let packages = || run.working_folder.ancestors().take_while(|above| above.starts_with(root));
     let outside =
-        |link: PathBuf| link.canonicalize().ok().filter(|real| run.plan().why(&run.policy, real, false).is_err());
+        |link: PathBuf| link.canonicalize().ok().filter(|real| run.policy.why(run.plan(), real, false).is_err());
     if clue.phrase.starts_with("Cannot find") {
         let name = quoted(&clue.line).next()?;
         let real = packages().find_map(|package| outside(package.join("node_modules").join(name)));
-        return real.map_or_else(
-            || judge(run, name, Symptom::Missing),
-            |real| run.plan().why(&run.policy, &real, false).err(),
-        );
+        return real
+            .map_or_else(|| judge(run, name, Symptom::Missing), |real| run.policy.why(run.plan(), &real, false).err());
     }
     let interpreters =
         packages().flat_map(|package| [".venv", "venv"].map(|name| package.join(name).join("bin/python")));
@@ -112,12 +110,12 @@ fn judge(run: &Run, word: &str, symptom: Symptom) -> Option<Refusal> {
     if setup.tier != Tier::Namespaces
         && path.starts_with("/tmp")
         && !path.exists()
-        && plan.why(policy, &path, true).is_err()
+        && policy.why(&plan, &path, true).is_err()
     {
         let reason = "is in the host's /tmp, which this tier keeps closed; use $TMPDIR, or add it to filesystem.write";
         return (symptom != Symptom::Missing).then(|| Refusal::new(word, reason));
     }
-    if let Err(refusal) = plan.why(policy, &path, false) {
+    if let Err(refusal) = policy.why(&plan, &path, false) {
         if folder == Path::new("/var/tmp") && !path.exists() {
             return Some(Refusal::new(word, "is in the host's /var/tmp, which is outside the sandbox; use $TMPDIR"));
         }
@@ -130,7 +128,7 @@ fn judge(run: &Run, word: &str, symptom: Symptom) -> Option<Refusal> {
     if symptom == Symptom::Missing || rustix::fs::access(target, rustix::fs::Access::WRITE_OK).is_err() {
         return None;
     }
-    if let Err(refusal) = plan.why(policy, &path, true) {
+    if let Err(refusal) = policy.why(&plan, &path, true) {
         return Some(refusal);
     }
     let parent = if target == path { folder } else { target };
@@ -140,7 +138,7 @@ fn judge(run: &Run, word: &str, symptom: Symptom) -> Option<Refusal> {
         return Some(policy.refusal(&path, format!("{reason}. {FULL_TIER}")));
     }
     let held = plan.below(&path).find(|entry| entry.kind != Kind::Absent).filter(|_| symptom == Symptom::Unwritable)?;
-    let inner = plan.why(policy, &held.path, true).err()?;
+    let inner = policy.why(&plan, &held.path, true).err()?;
     Some(policy.refusal(&path, format!("cannot be moved or removed, because {} {}", inner.subject, inner.reason)))
 }
 
@@ -148,7 +146,7 @@ fn judge(run: &Run, word: &str, symptom: Symptom) -> Option<Refusal> {
 fn on_host(run: &Run, path: &Path) -> Option<PathBuf> {
     let (_, seen) = run.private_folders();
     if let Ok(below_home) = path.strip_prefix(&seen.home) {
-        return Some(run.call.workspace.host.home.join(below_home)).filter(|meant| meant.exists());
+        return Some(run.caller.state.host.home.join(below_home)).filter(|meant| meant.exists());
     }
     let is_private = seen.all().iter().any(|own| path.starts_with(own) && *own != Path::new("/tmp"));
     (!is_private).then(|| path.to_owned())

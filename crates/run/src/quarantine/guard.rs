@@ -17,14 +17,16 @@ use rustix::fs::CWD;
 use tempfile::NamedTempFile;
 
 use super::{DISARMED, take_away};
-use crate::engine::{Workspace, locked};
-use crate::host::create_private_dir;
-use crate::policy::Refusal;
-use crate::policy::plan::{Kind, Plan};
-use crate::{closed_folders, nofollow};
+use crate::ProjectState;
+use ctxbox_policy::Refusal;
+use ctxbox_policy::plan::{Kind, Plan};
+use ctxbox_sandbox::closed_folders;
+use ctxbox_sandbox::lock::locked;
+use ctxbox_sandbox::nofollow;
+use ctxbox_sandbox::paths::create_private_dir;
 
 pub struct Guard {
-    workspace: Arc<Workspace>,
+    state: Arc<ProjectState>,
     absent: Vec<PathBuf>,
     moved: Vec<Refusal>,
     /// Deleted on drop, after the last sweep.
@@ -33,8 +35,8 @@ pub struct Guard {
 
 impl Guard {
     /// Fails if a protected path has changed since the plan was made.
-    pub fn new(workspace: &Arc<Workspace>, plan: &Plan) -> anyhow::Result<Self> {
-        let folder = journals(workspace);
+    pub fn new(state: &Arc<ProjectState>, plan: &Plan) -> anyhow::Result<Self> {
+        let folder = journals(state);
         let own = plan.entries.iter().filter(|entry| entry.kind == Kind::Absent).map(|entry| entry.path.clone());
         let mut absent: BTreeSet<_> = own.collect();
         let is_exposed = !(absent.is_empty() && plan.guards.is_empty());
@@ -51,7 +53,7 @@ impl Guard {
             bail!("{} changed while the sandbox was being built, so nothing was run; run it again", lost.display());
         }
         let absent = absent.into_iter().collect();
-        Ok(Self { workspace: workspace.clone(), absent, moved: Vec::new(), _journal: journal })
+        Ok(Self { state: state.clone(), absent, moved: Vec::new(), _journal: journal })
     }
 
     /// False if something appeared that could not be moved.
@@ -74,7 +76,7 @@ impl Guard {
 
     /// Returns what could not be moved.
     fn sweep_with(&mut self, prepare: impl Fn(&Path)) -> Vec<Refusal> {
-        let (root, mut stuck) = (&self.workspace.project.root, Vec::new());
+        let (root, mut stuck) = (&self.state.project.root, Vec::new());
         for path in self.absent.iter().filter(|path| has_appeared(path)) {
             prepare(path);
             if !has_appeared(path) {
@@ -83,7 +85,7 @@ impl Guard {
             let culprit = culprit(path);
             let subject = culprit.strip_prefix(root).unwrap_or(culprit).display();
             let moved = "is protected and appeared while code ran, so it was moved to quarantine; `ctxbox restore` puts it back, and naming it in filesystem.write allows it";
-            match take_away(&self.workspace, culprit).map(|()| Refusal::new(&subject, moved)) {
+            match take_away(&self.state, culprit).map(|()| Refusal::new(&subject, moved)) {
                 Ok(refusal) if !self.moved.contains(&refusal) => self.moved.push(refusal),
                 Err(error) if error.kind() != ErrorKind::NotFound => {
                     stuck.push(Refusal::new(
@@ -105,8 +107,8 @@ impl Drop for Guard {
     }
 }
 
-fn journals(workspace: &Workspace) -> PathBuf {
-    workspace.project.data_dir.join("runs")
+fn journals(state: &ProjectState) -> PathBuf {
+    state.project.data_dir.join("runs")
 }
 
 /// Adds to `absent` what other runs watch, and writes it all down. No other run starts until the lock is dropped.
@@ -152,8 +154,8 @@ fn restore_access(path: &Path) {
 }
 
 /// Sweeps for the runs of a server that died. The next reply tells of what was moved.
-pub fn sweep_after_crash(workspace: &Arc<Workspace>) {
-    for entry in journals(workspace).read_dir().into_iter().flatten().flatten() {
+pub fn sweep_after_crash(state: &Arc<ProjectState>) {
+    for entry in journals(state).read_dir().into_iter().flatten().flatten() {
         let mut names = Vec::new();
         let Ok(mut journal) = File::open(entry.path()) else { continue };
         // An empty one may be new, and about to be locked. One with no name left belonged to a run that has just ended.
@@ -161,8 +163,8 @@ pub fn sweep_after_crash(workspace: &Arc<Workspace>) {
         if !is_abandoned || journal.read_to_end(&mut names).unwrap_or(0) == 0 {
             continue;
         }
-        let guard = Guard { workspace: workspace.clone(), absent: names_in(&names), moved: Vec::new(), _journal: None };
-        locked(&workspace.notices).extend(guard.finish().iter().map(Refusal::to_string));
+        let guard = Guard { state: state.clone(), absent: names_in(&names), moved: Vec::new(), _journal: None };
+        locked(&state.notices).extend(guard.finish().iter().map(Refusal::to_string));
         drop(fs::remove_file(entry.path()));
     }
 }

@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use crate::sandbox::wire::{self, Exit, Ready, Start};
+use crate::wire::{self, Exit, Ready, Start};
 
 /// Returns only on failure. The socket closes on exec, so code can never pass its own words off as a report.
 pub(super) fn become_command(supervisor: &UnixStream) {

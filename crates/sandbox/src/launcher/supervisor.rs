@@ -10,9 +10,9 @@ use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::{Pid, getpid};
 use rustix::process::{WaitOptions, wait};
 
-use crate::sandbox::error::Step;
-use crate::sandbox::wire::{self, Ended, Exit, Order, Ready};
-use crate::sandbox::{Tier, platform};
+use crate::error::Step;
+use crate::wire::{self, Ended, Exit, Order, Ready};
+use crate::{Tier, platform};
 
 pub(super) struct Supervisor {
     pub child: Pid,

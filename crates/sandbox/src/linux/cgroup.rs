@@ -5,9 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use crate::policy::Limits;
-use crate::sandbox::Limit;
-use crate::sandbox::usage::hard_process_limit;
+use crate::Limit;
+use crate::Limits;
+use crate::usage::hard_process_limit;
 
 const CONTROLLERS: [&str; 2] = ["memory", "pids"];
 const PREFIX: &str = "ctxbox-run-";

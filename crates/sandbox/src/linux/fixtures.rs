@@ -11,8 +11,8 @@ use super::masks;
 use super::mounts::{self, DEVICE, READ_ONLY, WRITABLE};
 use super::root::Root;
 use crate::nofollow;
-use crate::policy::plan::{Access, Kind};
-use crate::sandbox::{Setup, sys, usage};
+use crate::plan::{Access, Kind};
+use crate::{Setup, sys, usage};
 
 pub(super) const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
 const DEVICE_LINKS: [(&str, &str); 5] = [

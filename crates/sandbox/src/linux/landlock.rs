@@ -15,9 +15,9 @@ use rustix::fs::{CWD, FileType};
 
 use super::fixtures::DEVICES;
 use super::{View, mounts};
-use crate::policy::plan::{Access, Kind, Plan};
-use crate::sandbox::error::{During, Result, Step};
-use crate::sandbox::{Setup, Tier};
+use crate::error::{During, Result, Step};
+use crate::plan::{Access, Kind, Plan};
+use crate::{Setup, Tier};
 
 /// Truncation is governed from here on. Below it, only a read-only mount keeps a file whole.
 const FIRST_ABI_WITHOUT_MOUNTS: u8 = 3;

@@ -10,7 +10,7 @@ use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 use rustix::fs::{Mode, OFlags};
 
 use super::mounts::{self, READ_ONLY, inside};
-use crate::policy::plan::{Access, Kind, Plan};
+use crate::plan::{Access, Kind, Plan};
 
 /// Holds each mask, named for its entry's place in the plan.
 pub(super) const FOLDER: &str = "/ctxbox-private/masks";

@@ -11,7 +11,7 @@ use rustix::mount::{
 };
 
 pub(super) use crate::nofollow::locate;
-use crate::sandbox::sys;
+use crate::sys;
 
 pub(super) const WRITABLE: u64 = libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_NODEV;
 pub(super) const READ_ONLY: u64 = WRITABLE | libc::MOUNT_ATTR_RDONLY;

@@ -7,8 +7,8 @@ use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use nix::unistd::{getegid, geteuid, sethostname};
 
-use crate::sandbox::error::{During, Result, Step};
-use crate::sandbox::{HOST_NAME, sys};
+use crate::error::{During, Result, Step};
+use crate::{HOST_NAME, sys};
 
 /// Joins the session's network if given one. The run's own user namespace is a child of the one that owns that network,
 /// so even the launcher has no power over it, and the kernel counts this run's processes apart.

@@ -7,9 +7,9 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::process::ExitCode;
 
 use super::namespaces;
-use crate::sandbox::error::{During, Result, Step};
-use crate::sandbox::network::{Bind, Bound};
-use crate::sandbox::{sys, wire};
+use crate::error::{During, Result, Step};
+use crate::network::{Bind, Bound};
+use crate::{sys, wire};
 
 pub fn hold() -> ExitCode {
     serve().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)

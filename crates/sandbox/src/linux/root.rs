@@ -10,10 +10,10 @@ use rustix::mount::{MountPropagationFlags, UnmountFlags};
 
 use super::masks;
 use super::mounts::{self, DEVICE, READ_ONLY, WRITABLE, inside};
+use crate::error::{During, Result, Step};
 use crate::nofollow;
-use crate::policy::plan::{Access, Entry, Kind, Plan};
-use crate::sandbox::error::{During, Result, Step};
-use crate::sandbox::{Setup, sys};
+use crate::plan::{Access, Entry, Kind, Plan};
+use crate::{Setup, sys};
 
 /// What the supervisor knows of the root that it built.
 #[derive(Default)]

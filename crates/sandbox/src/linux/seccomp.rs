@@ -11,8 +11,8 @@ use seccompiler::{
 use serde::Deserialize;
 use syscalls::Sysno;
 
-use crate::sandbox::Tier;
-use crate::sandbox::error::{During, Result, Step};
+use crate::Tier;
+use crate::error::{During, Result, Step};
 
 /// Up to here, Landlock cannot keep a Unix socket from reaching the host's by path.
 pub(super) const LAST_ABI_WITHOUT_UNIX_RULES: u8 = 8;
@@ -86,7 +86,7 @@ impl Matches {
 }
 
 fn table() -> Result<Table> {
-    toml::from_str(include_str!("../../../policy/syscalls.toml")).during(Step::Seccomp)
+    toml::from_str(include_str!("../../../../policy/syscalls.toml")).during(Step::Seccomp)
 }
 
 pub(super) fn restrict(tier: Tier, landlock_abi: u8) -> Result<()> {

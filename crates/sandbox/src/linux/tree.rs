@@ -6,8 +6,8 @@ use std::os::unix::fs::MetadataExt;
 
 use procfs::process::{Process, Stat};
 
-use crate::sandbox::usage::{TreeUsage, Unnamed};
-use crate::sandbox::{Sandbox, Tier};
+use crate::usage::{TreeUsage, Unnamed};
+use crate::{Sandbox, Tier};
 
 pub struct Tree {
     supervisor: i32,

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::{first, text_at};
+use crate::agents::session::{Action, Task};
 use crate::languages::Language;
-use crate::session::{Action, Task};
 
 const COMMAND: &[&str] = &["/command", "/cmd", "/CommandLine"];
 const PATH: &[&str] = &[

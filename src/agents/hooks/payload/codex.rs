@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::Event;
-use crate::session::{Outcome, Status};
+use crate::agents::session::{Outcome, Status};
 
 /// Codex writes the transcript from another task, which may be a moment behind.
 const ATTEMPTS: u32 = 10;

@@ -12,8 +12,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use crate::install::clients::{Client, Dialect, Moment};
-use crate::session::{Action, Outcome};
+use crate::agents::install::clients::{Client, Dialect, Moment};
+use crate::agents::session::{Action, Outcome};
 
 const SESSION: &[&str] =
     &["/session_id", "/sessionId", "/conversation_id", "/conversationId", "/input/sessionID", "/properties/sessionID"];

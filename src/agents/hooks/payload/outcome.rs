@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::{Event, codex, first, text_at};
-use crate::install::clients::{Dialect, Moment};
-use crate::session::{Action, Outcome, Status};
+use crate::agents::install::clients::{Dialect, Moment};
+use crate::agents::session::{Action, Outcome, Status};
 
 /// `/output` is OpenCode's result, and Pi's is the event itself.
 const RESULT: &[&str] =

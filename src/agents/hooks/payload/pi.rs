@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use url::Url;
 
 use super::action::is_url;
-use crate::session::Action;
+use crate::agents::session::Action;
 
 /// The action with each path as the tool will take it.
 pub fn resolved(action: Action) -> Action {

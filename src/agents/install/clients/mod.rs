@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 pub use table::CLIENTS;
 
-use crate::host::Host;
+use ctxbox_policy::host::Host;
 
 pub struct Client {
     pub id: &'static str,

@@ -36,8 +36,8 @@ const BARE_HOOKS: Content = Hooks { at: "hooks.$EVENT", template: r#"{"command":
 const COPILOT_HOOKS: Content = Hooks { at: "hooks.$EVENT", template: r#"{"type": "command", "bash": "$COMMAND"}"# };
 const VERSION_1: Content = Setting { at: "version", value: "1" };
 
-const OPENCODE_SHIM: &str = include_str!("../../../integrations/shims/opencode.js");
-const PI_SHIM: &str = include_str!("../../../integrations/shims/pi.js");
+const OPENCODE_SHIM: &str = include_str!("../../../../integrations/shims/opencode.js");
+const PI_SHIM: &str = include_str!("../../../../integrations/shims/pi.js");
 
 const CLAUDE_EVENTS: Events = &[
     ("SessionStart", Start),
@@ -272,11 +272,11 @@ pub static CLIENTS: [Client; 20] = [
             part(&["${OPENCLAW_STATE_DIR:-~/.openclaw}/openclaw.json"], &[], Setting { at: "plugins.entries.ctxbox.enabled", value: "true" }),
             // Without it, OpenClaw drops a plugin's `before_prompt_build` handler.
             part(&["${OPENCLAW_STATE_DIR:-~/.openclaw}/openclaw.json"], &[], Setting { at: "plugins.entries.ctxbox.hooks.allowConversationAccess", value: "true" }),
-            part(&["${OPENCLAW_STATE_DIR:-~/.openclaw}/extensions/ctxbox/index.mjs"], &[], Shim(include_str!("../../../integrations/shims/openclaw.js"))),
+            part(&["${OPENCLAW_STATE_DIR:-~/.openclaw}/extensions/ctxbox/index.mjs"], &[], Shim(include_str!("../../../../integrations/shims/openclaw.js"))),
             part(
                 &["${OPENCLAW_STATE_DIR:-~/.openclaw}/extensions/ctxbox/openclaw.plugin.json"],
                 &[],
-                Manifest(include_str!("../../../integrations/shims/openclaw.plugin.json")),
+                Manifest(include_str!("../../../../integrations/shims/openclaw.plugin.json")),
             ),
         ],
         events: &[

@@ -19,7 +19,7 @@ pub enum FormatError {
 
 impl FormatError {
     fn syntax(format: &'static str, text: &str, line: usize) -> Self {
-        Self::Syntax { format, line, cause: crate::text::unseen_cause(text, line) }
+        Self::Syntax { format, line, cause: ctxbox_policy::slips::unseen_cause(text, line) }
     }
 }
 

@@ -4,7 +4,7 @@ use serde_json::Value;
 use toml_edit::{ArrayOfTables, DocumentMut, Item, Table};
 
 use super::{Change, FormatError, Keys};
-use crate::text::line_at;
+use ctxbox_policy::slips::line_at;
 
 pub fn read(text: &str) -> Result<Value, FormatError> {
     toml::from_str(text).map_err(|error: toml::de::Error| {

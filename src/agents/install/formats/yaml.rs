@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use yaml_edit::{Document, YamlFile, YamlNode};
 
 use super::{Change, FormatError, Keys};
-use crate::text::line_at;
+use ctxbox_policy::slips::line_at;
 
 fn parse(text: &str) -> Result<YamlFile, FormatError> {
     let parsed = YamlFile::parse(text);

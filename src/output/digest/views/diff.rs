@@ -1,7 +1,7 @@
 //! The files of a unified diff, each with the line where it starts and its counts of added and removed lines.
 
 use super::{Opening, Summary};
-use crate::text::size::counted;
+use crate::output::size::counted;
 
 /// `git show` puts the commit's message first.
 const PROBED_LINES: usize = 60;

@@ -6,7 +6,7 @@ use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess,
 
 use super::values::Values;
 use super::{Opening, Summary};
-use crate::text::size::counted;
+use crate::output::size::counted;
 
 /// Further keys of one object are taken for data, and share the path `*`.
 const MOST_KEYS: usize = 60;

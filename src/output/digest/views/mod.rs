@@ -11,7 +11,7 @@ mod values;
 use std::path::Path;
 
 use super::score::Reading;
-use crate::text::size::{byte_size, clip};
+use crate::output::size::{byte_size, clip};
 
 /// A view describes at most this much, and says so if there is more.
 const LONGEST_OPENING: usize = 12_000_000;

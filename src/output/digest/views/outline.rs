@@ -1,8 +1,8 @@
 //! Outlines with line numbers: the headings of Markdown and the definitions of source code.
 
 use super::{Opening, Summary};
-use crate::text::digest::markers::starts_with_location;
-use crate::text::size::{clip, counted};
+use crate::output::digest::markers::starts_with_location;
+use crate::output::size::{clip, counted};
 
 const SOURCE_EXTENSIONS: &str = "bash c cc cjs cpp cs cxx dart ex exs go h hpp java js jsx kt lua mjs php pl pm proto \
     py r rb rs scala sh swift ts tsx zig";

@@ -6,7 +6,7 @@ use csv::{Reader, ReaderBuilder, StringRecord};
 
 use super::values::Values;
 use super::{Opening, Summary};
-use crate::text::size::counted;
+use crate::output::size::counted;
 
 const PROBED_ROWS: usize = 20;
 const LONGEST_COLUMN_NAME: usize = 60;

@@ -1,6 +1,6 @@
 //! What one column or one JSON path holds: counts if there are few values, else a range or an example.
 
-use crate::text::size::clip;
+use crate::output::size::clip;
 
 const MOST_DISTINCT: usize = 8;
 const LONGEST_VALUE: usize = 48;

@@ -1,0 +1,5 @@
+//! Everything that knows an agent client: its hooks, its settings files and its sessions.
+
+pub mod hooks;
+pub mod install;
+pub mod session;
