@@ -1,6 +1,6 @@
 //! The sanitizer and redactor, the digest with its views, and the chunkers.
 
-use ctxbox::output::chunk::{Chunker, Format, LOOKAHEAD, MAX_BYTES};
+use ctxbox::knowledge::chunk::{Chunker, Format, LOOKAHEAD, MAX_BYTES};
 use ctxbox::output::{Digester, Redactor, Sanitizer, decisive_line};
 
 use crate::stretched;

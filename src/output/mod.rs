@@ -3,7 +3,6 @@
 //! Bytes pass through a [`Sanitizer`] once. What comes out is the text that is stored, and a [`Digester`] reads that
 //! same text, so the line numbers of a digest are those of the store.
 
-pub mod chunk;
 pub mod terms;
 
 mod binary;

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::capture::{DIGEST_LIMIT, Ending, INLINE_LIMIT};
 use super::{Call, Reply, locked, script, search};
+use crate::knowledge::store::{RunLabel, RunOrigin};
 use crate::languages::Language;
 use crate::output::{clip, one_line};
 use ctxbox_run::Turn;
@@ -76,7 +77,8 @@ fn run_one(call: &Call, request: &Request, command: &Command, batch_began: Insta
     anyhow::ensure!(script.timeout != Some(Duration::ZERO), "not run: the batch had timed out");
     let _turn = Turn::wait(&call.caller(), call.workspace.policy()?.limits.concurrent_runs)?;
     let run = script::start(call, &script, None)?;
-    let label = format!("batch:{}", clip(&command.label, LABEL_BYTES));
+    let name = clip(&command.label, LABEL_BYTES).into_owned();
+    let label = RunLabel { stem: format!("batch:{name}"), origin: RunOrigin { name: Some(name), inputs: Vec::new() } };
     let (capture, outcome) = script::follow(call, &script, run, label, true)?;
     let room = (INLINE_LIMIT / request.commands.len()).max(LEAST_ROOM);
     let ending = Ending {

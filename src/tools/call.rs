@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Workspace;
 use super::jobs::Jobs;
+use crate::knowledge::Library;
 use ctxbox_policy::{OpenError, Refusal};
 use ctxbox_run::{Caller, Runner};
 
@@ -58,6 +59,18 @@ impl Call {
 
     pub(super) fn caller(&self) -> Caller {
         Caller { state: self.workspace.state.clone(), runner: self.session.runner.clone(), cancel: self.cancel.clone() }
+    }
+
+    pub(super) fn library(&self) -> anyhow::Result<Library<'_>> {
+        let workspace = &self.workspace;
+        Ok(Library {
+            policy: workspace.policy()?,
+            store: workspace.store()?,
+            host: &workspace.host,
+            root: &workspace.project.root,
+            session: &self.session.id,
+            cancel: &self.cancel,
+        })
     }
 
     /// Adds to a job's reply, or to its error, whatever the store has to tell the user.

@@ -11,6 +11,7 @@ use lane::Lane;
 use transcript::Transcript;
 
 use super::{Call, Reply, Usage};
+use crate::knowledge::store::RunLabel;
 use crate::output::{Redactor, byte_size, clip, counted, decisive_line};
 pub use ctxbox_run::Stream;
 
@@ -28,8 +29,7 @@ pub const NOT_STORED: &str = "The output was not stored, so gaps cannot be read"
 
 #[derive(Debug, Clone, Default)]
 pub struct Options {
-    /// The stem of the source's label, such as `execute:shell`.
-    pub label: String,
+    pub label: RunLabel,
     pub intent: Option<String>,
     pub redactor: Redactor,
     /// Store the output even if it is small, and from the first flush.

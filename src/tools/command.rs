@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use self::report::ReportFile;
 use super::capture::{self, Capture, Stream};
-use super::{Call, Reply, script, stats};
+use super::{Call, Reply, script, stats, upkeep};
 use crate::languages::Script;
 use ctxbox_policy::Refusal;
 use ctxbox_run::{End, Options, Outcome, Progress, Reach, Run, Steer};
@@ -101,6 +101,7 @@ fn run_confined(call: &Call, request: &Request) -> anyhow::Result<(Finished, Val
 
     let reply = capture.map(|capture| script::reply(capture, &outcome, &script::ending(&outcome), &code));
     reply.iter().for_each(|reply| stats::record(call, "run", reply));
+    reply.iter().for_each(|reply| upkeep::before_exit(call, reply));
     let notes = if reply.is_none() { notes(&outcome, &words) } else { Vec::new() };
     let account = report::of_run(&words, &outcome, &policy, &ctxbox_run::support(&call.workspace.host, &policy)?);
     Ok((Finished { exit_code: outcome.exit_code(), reply, notes }, account))

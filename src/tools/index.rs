@@ -1,17 +1,13 @@
 //! `ctx_index`: storing a text, a file or a folder so that it can be searched.
 
-mod files;
-mod folder;
-mod walk;
-
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
 
-pub(super) use self::files::refresh;
-use self::files::{Stored, copy_text, store_file};
-pub use self::walk::Filters;
-use super::{Call, Reply};
+use super::{Call, Reply, Usage};
+use crate::knowledge::Library;
+pub use crate::knowledge::index::Filters;
+use crate::knowledge::index::{Indexed, Stored, copy_text, store_file, store_folder};
 use crate::knowledge::store::{Format, LABEL_BYTES, Label, NewSource, Origin, Source};
 use crate::output::Digester;
 use ctxbox_policy::{OpenError, Opened, Policy};
@@ -34,15 +30,19 @@ pub fn run(call: &Call, request: Request) -> anyhow::Result<Reply> {
     let is_label = |label: &str| label.len() <= LABEL_BYTES && !label.contains(char::is_control);
     ensure!(label.is_none_or(is_label), "`source` must be one line of at most {LABEL_BYTES} bytes");
     call.with_store_notice(|| {
-        let policy = call.workspace.policy()?;
-        match (request.path.as_deref().map(|path| open(&policy, path)), &request.content) {
-            (Some(Ok(folder)), _) if folder.is_dir => folder::index(call, &policy, folder, label, &request.filters),
-            (_, Some(content)) => index_content(call, content, label),
+        let library = &call.library()?;
+        match (request.path.as_deref().map(|path| open(&library.policy, path)), &request.content) {
+            (Some(Ok(folder)), _) if folder.is_dir => {
+                let Indexed { summary, labels, refused } = store_folder(library, folder, label, &request.filters)?;
+                let usage = Usage { sources: labels, refusals: refused, ..Usage::default() };
+                Ok(Reply { usage, ..Reply::success(summary) })
+            }
+            (_, Some(content)) => index_content(library, content, label),
             (Some(opened), None) => {
                 let opened = opened?;
-                let name = relative(call, &opened.path);
+                let name = library.relative(&opened.path);
                 let mut digester = Digester::new(None, Some(&name));
-                match store_file(call, opened, label.unwrap_or(&name), &call.session.id, Some(&mut digester))? {
+                match store_file(library, opened, label.unwrap_or(&name), library.session, Some(&mut digester))? {
                     Stored::Text(source) => Ok(describe(source, &digester)),
                     Stored::Binary(kind) => bail!(
                         "{name} is not text ({kind}), as it has NUL or control bytes; use ctx_execute_file to look into it"
@@ -65,7 +65,7 @@ fn open(policy: &Policy, path: &Path) -> Result<Opened, OpenError> {
     })
 }
 
-fn index_content(call: &Call, content: &str, label: Option<&str>) -> anyhow::Result<Reply> {
+fn index_content(library: &Library, content: &str, label: Option<&str>) -> anyhow::Result<Reply> {
     let is_json = || serde_json::from_str::<serde::de::IgnoredAny>(content).is_ok();
     let (format, name) = match (Format::of_file(Path::new(label.unwrap_or_default())), label) {
         (Format::Lines, _) if is_json() => (Format::Json, Some("text.json")),
@@ -75,9 +75,9 @@ fn index_content(call: &Call, content: &str, label: Option<&str>) -> anyhow::Res
         named => named,
     };
     let label = label.map_or(Label::Unique("text".to_owned()), |label| Label::Exact(label.to_owned()));
-    let new = NewSource { label, session: call.session.id.clone(), origin: Origin::Text, format };
+    let new = NewSource { label, session: library.session.to_owned(), origin: Origin::Text, format };
     let mut digester = Digester::new(None, name);
-    let source = copy_text(call, content.as_bytes(), new, Some(&mut digester))?;
+    let source = copy_text(library, content.as_bytes(), new, Some(&mut digester))?;
     Ok(describe(source, &digester))
 }
 
@@ -86,11 +86,4 @@ fn describe(source: Source, digester: &Digester) -> Reply {
     let mut reply = Reply::success(digester.render(&heading, false, heading.len() + VIEW_BYTES));
     reply.usage.sources.push(source.label);
     reply
-}
-
-/// A file's default label: its path from the project's root, or its absolute path if it lies outside.
-fn relative(call: &Call, path: &Path) -> String {
-    let below = path.strip_prefix(&call.workspace.project.root).unwrap_or(path);
-    let name = if below.as_os_str().is_empty() { ".".into() } else { below.to_string_lossy() };
-    name.replace(char::is_control, "?")
 }

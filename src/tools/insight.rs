@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
-use super::catalog::Catalog;
 use super::{Call, Reply, stats};
+use crate::knowledge::catalog::Catalog;
 use crate::knowledge::store::{Counts, Run, Source};
 
 const FILE_NAME: &str = "insight.html";
@@ -32,7 +32,7 @@ pub fn run(call: &Call, output: Option<&Path>) -> anyhow::Result<Reply> {
         project: call.workspace.project.root.clone(),
         totals: stats::report(call, &[])?.total,
         by_hour: store.counts_by_hour()?,
-        sources: Catalog::load(call)?.all()?,
+        sources: Catalog::load(&call.library()?)?.all()?,
         runs: store.recent_runs(None, RUNS_READ)?,
     });
     let path = std::path::absolute(output.map_or_else(|| default_path(call), Path::to_owned))?;

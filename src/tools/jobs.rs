@@ -59,7 +59,7 @@ pub(super) fn start(call: &Call, request: &Request, label: String) -> anyhow::Re
     ensure!(running < MAX_RUNNING, "{MAX_RUNNING} jobs are running already; stop one with ctx_job");
     let run = script::start(call, request, None)?;
     let options = capture::Options {
-        label,
+        label: label.into(),
         intent: request.intent.clone(),
         redactor: crate::output::Redactor::new(run.secrets()),
         keep: true,

@@ -4,7 +4,7 @@
 //! and the MCP server calls it on a thread of its own.
 //!
 //! The jobs share a few parts. Those that run code go through [`script`] to `run`, which uses `egress` and
-//! [`quarantine`], and hand the output to [`capture`]. Those that show stored text choose it from the `catalog`.
+//! [`quarantine`], and hand the output to [`capture`]. Those that show stored text get it from [`crate::knowledge`].
 //! [`upkeep`] follows a reply, and [`link`] and [`continuity`] tie a call to the session that hooks recorded.
 
 pub mod batch;
@@ -29,7 +29,6 @@ pub mod upgrade;
 pub mod upkeep;
 
 mod call;
-mod catalog;
 mod workspace;
 
 pub use call::{Call, Reply, Session, Usage};

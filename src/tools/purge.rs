@@ -5,8 +5,8 @@ use std::path::Path;
 
 use anyhow::{Context, bail, ensure};
 
-use super::catalog::{Catalog, known, matching};
 use super::{Call, Reply, insight};
+use crate::knowledge::catalog::{Catalog, known, matching};
 use crate::knowledge::store::{LABEL_BYTES, Purge};
 use crate::output::{byte_size, clip, counted};
 use ctxbox_sandbox::closed_folders;
@@ -38,9 +38,14 @@ pub fn run(call: &Call, request: Request) -> anyhow::Result<Reply> {
         (None | Some(Scope::Source), None, Some(filter)) => {
             ensure!(!filter.trim().is_empty(), "`source` must be a label or a part of one");
             // Not the catalog: a file that the policy now hides must still be possible to delete.
-            chosen = matching(call, &store.sources()?, filter).into_iter().cloned().collect();
+            let library = &call.library()?;
+            chosen = matching(library, &store.sources()?, filter).into_iter().cloned().collect();
             let filter = clip(filter, LABEL_BYTES);
-            ensure!(!chosen.is_empty(), "no source matches {filter:?}. {}", known(call, &Catalog::load(call)?.all()?));
+            ensure!(
+                !chosen.is_empty(),
+                "no source matches {filter:?}. {}",
+                known(library, &Catalog::load(library)?.all()?)
+            );
             (Purge::Sources(&chosen), format!("source {filter:?}"))
         }
         (Some(Scope::Session), None, _) => {

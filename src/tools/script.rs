@@ -9,6 +9,7 @@ use std::time::Duration;
 pub(super) use self::input::Input;
 use super::capture::{self, Capture};
 use super::{Call, Reply};
+use crate::knowledge::store::RunLabel;
 use crate::languages::{FileVariables, Language, Places};
 use crate::output::{Redactor, clip};
 use ctxbox_policy::{PROJECT_PROGRAMS, Policy, Refusal};
@@ -88,11 +89,11 @@ pub(super) fn follow(
     call: &Call,
     request: &Request,
     run: Run,
-    label: String,
+    label: impl Into<RunLabel>,
     keep: bool,
 ) -> anyhow::Result<(Capture, Outcome)> {
     let options = capture::Options {
-        label,
+        label: label.into(),
         intent: request.intent.clone(),
         redactor: crate::output::Redactor::new(run.secrets()),
         keep,

@@ -7,11 +7,9 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use anyhow::ensure;
-
 use super::{Call, Reply, Workspace, locked};
 use crate::knowledge::store::{Retention, Source, State, Store};
-use ctxbox_policy::{Policy, PolicyError};
+use ctxbox_policy::PolicyError;
 
 /// How often a server that stores nothing still applies the deadline.
 const INTERVAL: Duration = Duration::from_secs(600);
@@ -26,31 +24,21 @@ struct Worker {
 
 static WORKERS: Mutex<BTreeMap<PathBuf, Worker>> = Mutex::new(BTreeMap::new());
 
-pub(super) fn retention(policy: &Policy) -> Retention {
-    Retention { days: policy.store.retention_days, max_bytes: policy.store.max_mb.saturating_mul(1_000_000) }
-}
-
-/// Indexes whatever of `sources` is not indexed yet. `progress` gets the bytes done and the bytes to do.
-pub(super) fn catch_up(call: &Call, sources: &[Source], mut progress: impl FnMut(u64, u64)) -> anyhow::Result<()> {
-    let store = call.workspace.store()?;
-    let total = sources.iter().map(|source| source.bytes - source.indexed).sum();
-    let mut before = 0;
-    for source in sources.iter().filter(|source| source.indexed < source.bytes) {
-        store.index(source, |done| {
-            progress(before + done - source.indexed, total);
-            !call.cancel.is_cancelled()
-        })?;
-        ensure!(!call.cancel.is_cancelled(), "cancelled");
-        before += source.bytes - source.indexed;
-    }
-    Ok(())
-}
-
 /// Does all the upkeep now, for a command that is about to exit.
 pub fn finish(call: &Call, progress: impl FnMut(u64, u64)) -> anyhow::Result<()> {
     let store = call.workspace.store()?;
-    catch_up(call, &complete(store)?, progress)?;
-    Ok(store.tidy(retention(&*call.workspace.policy()?))?)
+    call.library()?.catch_up(&complete(store)?, progress)?;
+    Ok(store.tidy(Retention::of(&*call.workspace.policy()?))?)
+}
+
+/// For a hook or a run, which leave indexing to the first search. A failure here never fails the call.
+pub fn before_exit(call: &Call, reply: &Reply) {
+    let tidy = || anyhow::Ok(call.workspace.store()?.tidy(Retention::of(&*call.workspace.policy()?))?);
+    if !reply.usage.sources.is_empty()
+        && let Err(error) = tidy()
+    {
+        tracing::warn!("the store's upkeep stopped: {error:#}");
+    }
 }
 
 /// For a server, which outlives its reply. A failure here never fails the call.
@@ -63,7 +51,7 @@ pub fn after_call(call: &Call, reply: &Reply) {
 /// Starts the project's one background worker, if there is reason to.
 fn start_worker(call: &Call, has_stored: bool) -> anyhow::Result<()> {
     if has_stored {
-        let (store, retention) = (call.workspace.store()?, retention(&*call.workspace.policy()?));
+        let (store, retention) = (call.workspace.store()?, Retention::of(&*call.workspace.policy()?));
         if (retention.max_bytes..SMALL_STORE_BYTES).contains(&store.size()?) {
             store.tidy(retention)?;
         }
@@ -86,7 +74,7 @@ fn work(workspace: &Workspace) {
     let pass = || -> anyhow::Result<()> {
         let store = workspace.store()?;
         // First to make room, and again because the index takes some.
-        let tidy = || anyhow::Ok(store.tidy(retention(&*workspace.policy()?))?);
+        let tidy = || anyhow::Ok(store.tidy(Retention::of(&*workspace.policy()?))?);
         tidy()?;
         complete(store)?.iter().rev().try_for_each(|source| store.index(source, |_| true))?;
         tidy()

@@ -16,7 +16,7 @@ use crate::agents::session::{Action, Outcome, Status, shell};
 use crate::knowledge::store::now;
 use crate::output::{byte_size, clip};
 use crate::tools::capture::{Capture, Ending, INLINE_LIMIT, NOT_STORED, Options, Stream};
-use crate::tools::stats;
+use crate::tools::{stats, upkeep};
 use ctxbox_sandbox::paths::create_private_dir;
 
 /// A second firing for the same result gets the same digest, and stores nothing.
@@ -85,7 +85,7 @@ fn is_wanted_whole(hook: &Hook, action: &Action) -> anyhow::Result<bool> {
 }
 
 fn digest(hook: &Hook, outcome: &Outcome, spill: Option<File>, is_shell: bool) -> anyhow::Result<String> {
-    let label = if is_shell { "shell" } else { "mcp" }.to_owned();
+    let label = if is_shell { "shell" } else { "mcp" }.into();
     let mut capture = Capture::new(
         &hook.call,
         Options { label, redactor: crate::output::Redactor::of(&hook.policy), ..Options::default() },
@@ -116,6 +116,7 @@ fn digest(hook: &Hook, outcome: &Outcome, spill: Option<File>, is_shell: bool) -
     let has_lost_text = reply.usage.sources.is_empty() && reply.text.contains(NOT_STORED);
     anyhow::ensure!(!has_lost_text, "the output could not be stored");
     stats::record(&hook.call, "hook", &reply);
+    upkeep::before_exit(&hook.call, &reply);
     Ok(reply.text)
 }
 

@@ -12,7 +12,7 @@ use super::matching::ChunkId;
 use super::removal::PAUSE;
 use super::sources::Json;
 use super::{Origin, Result, Source, Store, unsigned};
-use crate::output::chunk::{Chunk, Chunker, LOOKAHEAD};
+use crate::knowledge::chunk::{Chunk, Chunker, LOOKAHEAD};
 use crate::output::terms::Analyzer;
 use ctxbox_sandbox::lock::locked;
 
@@ -156,7 +156,8 @@ impl Backlog {
 fn name(source: &Source) -> String {
     let name = match &source.origin {
         Origin::File { path, .. } => path.file_name().and_then(|name| name.to_str()),
-        _ => source.label.strip_prefix("batch:").and_then(|label| label.rsplit_once(':')).map(|(name, _)| name),
+        Origin::Run(run) => run.name.as_deref(),
+        Origin::Text | Origin::Url { .. } => None,
     };
     name.unwrap_or_default().to_owned()
 }

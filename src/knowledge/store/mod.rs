@@ -36,11 +36,11 @@ pub use health::Health;
 pub use matching::{ChunkId, Pattern, Scope, StoredChunk};
 pub use removal::{Purge, Purged};
 pub use retention::Retention;
-pub use sources::{Origin, Source, State};
+pub use sources::{Origin, RunOrigin, Source, State};
 pub use usage::{CallRecord, Counts, Run};
-pub use writer::{LABEL_BYTES, Label, NewSource, SourceWriter};
+pub use writer::{LABEL_BYTES, Label, NewSource, RunLabel, SourceWriter};
 
-pub use crate::output::chunk::Format;
+pub use crate::knowledge::chunk::Format;
 
 pub const HOUR_MS: i64 = 3_600_000;
 pub const DAY_MS: i64 = 24 * HOUR_MS;

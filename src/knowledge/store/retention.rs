@@ -3,6 +3,7 @@
 use rusqlite::{Connection, params};
 
 use super::{DAY_MS, HOUR_MS, Result, Source, State, Store, now, unsigned};
+use ctxbox_policy::Policy;
 use ctxbox_sandbox::lock::locked;
 
 /// A source that has not grown for this long has lost its writer, or can spare its place.
@@ -18,6 +19,10 @@ pub struct Retention {
 }
 
 impl Retention {
+    pub fn of(policy: &Policy) -> Self {
+        Self { days: policy.store.retention_days, max_bytes: policy.store.max_mb.saturating_mul(1_000_000) }
+    }
+
     /// Whatever was last written before this time has expired.
     pub fn deadline(self) -> i64 {
         // The last minute always stays, or with 0 days a reply would name a source that is already gone.

@@ -13,13 +13,23 @@ use super::{Format, Result, Store, now, unsigned};
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Origin {
     /// The output of code or of a client's tool.
-    Run,
+    Run(RunOrigin),
     /// Text that was passed in.
     Text,
     /// `path` is real and absolute. `stamp` changes whenever the file does.
     File { path: PathBuf, stamp: String },
     /// Fetched at the source's `stored_at`.
     Url { url: String },
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunOrigin {
+    /// What the caller called the command, as in a batch.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// The paths of the file that the code was given. The output is served only while none of them is hidden.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inputs: Vec<String>,
 }
 
 /// A row may also be `staged` (a replacement that is not complete) or `removed` (waiting to be deleted). Neither is
@@ -57,6 +67,10 @@ pub struct Source {
 impl Source {
     pub fn has_text(&self) -> bool {
         matches!(self.state, State::Open | State::Complete)
+    }
+
+    pub fn is_run(&self) -> bool {
+        matches!(self.origin, Origin::Run(_))
     }
 
     fn from_row(row: &Row) -> rusqlite::Result<Self> {

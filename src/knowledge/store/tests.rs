@@ -17,7 +17,7 @@ impl Store {
 }
 
 fn new(label: Label) -> NewSource {
-    NewSource { label, session: "s".to_owned(), origin: Origin::Run, format: Format::Markdown }
+    NewSource { label, session: "s".to_owned(), origin: Origin::Run(RunOrigin::default()), format: Format::Markdown }
 }
 
 fn exact(label: &str) -> NewSource {

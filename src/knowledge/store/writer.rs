@@ -4,8 +4,8 @@ use rusqlite::{Transaction, params};
 
 use super::blocks::{BLOCK_BYTES, Block, Packer};
 use super::sources::Json;
-use super::{Format, Origin, Result, Source, State, Store, StoreError, now};
-use crate::output::chunk::Chunker;
+use super::{Format, Origin, Result, RunOrigin, Source, State, Store, StoreError, now};
+use crate::knowledge::chunk::Chunker;
 
 /// Blocks are written this many to a transaction.
 const BATCH_BLOCKS: usize = 64;
@@ -27,6 +27,27 @@ pub struct NewSource {
     pub session: String,
     pub origin: Origin,
     pub format: Format,
+}
+
+/// How a run's output is filed.
+#[derive(Debug, Clone, Default)]
+pub struct RunLabel {
+    /// See [`Label::Unique`].
+    pub stem: String,
+    pub origin: RunOrigin,
+}
+
+impl<T: Into<String>> From<T> for RunLabel {
+    fn from(stem: T) -> Self {
+        Self { stem: stem.into(), origin: RunOrigin::default() }
+    }
+}
+
+impl RunLabel {
+    pub fn for_session(self, session: &str) -> NewSource {
+        let (label, origin) = (Label::Unique(self.stem), Origin::Run(self.origin));
+        NewSource { label, session: session.to_owned(), origin, format: Format::Lines }
+    }
 }
 
 /// Takes text that is already clean and redacted. If it is dropped unfinished, what was flushed under a unique label

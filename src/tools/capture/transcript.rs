@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::{INLINE_LIMIT, Stream};
-use crate::knowledge::store::{Format, Label, NewSource, Origin, SourceWriter, StoreError};
+use crate::knowledge::store::{RunLabel, SourceWriter, StoreError};
 use crate::output::Digester;
 use crate::tools::{Call, Session, Workspace};
 
 pub struct Transcript {
     workspace: Arc<Workspace>,
     session: Arc<Session>,
-    stem: String,
+    label: RunLabel,
     intent: Option<String>,
     held: Vec<(Stream, String)>,
     held_bytes: usize,
@@ -32,9 +32,9 @@ enum Storage {
 }
 
 impl Transcript {
-    pub fn new(call: &Call, stem: String, intent: Option<String>) -> Self {
+    pub fn new(call: &Call, label: RunLabel, intent: Option<String>) -> Self {
         let (workspace, session) = (call.workspace.clone(), call.session.clone());
-        Self { workspace, session, stem, intent, held: Vec::new(), held_bytes: 0, mid_line: None, sink: None }
+        Self { workspace, session, label, intent, held: Vec::new(), held_bytes: 0, mid_line: None, sink: None }
     }
 
     /// The stream whose last line has not ended.
@@ -95,8 +95,7 @@ impl Transcript {
 
     fn sink(&mut self) -> &mut Sink {
         self.sink.get_or_insert_with(|| {
-            let (label, session) = (Label::Unique(self.stem.clone()), self.session.id.clone());
-            let source = NewSource { label, session, origin: Origin::Run, format: Format::Lines };
+            let source = self.label.clone().for_session(&self.session.id);
             let writer = self.workspace.store().and_then(|store| store.create(source));
             let storage = writer.map_or_else(Storage::failed, |writer| Storage::Writing(Box::new(writer)));
             let mut sink = Sink { digester: Digester::new(self.intent.as_deref(), None), storage, mid_line: None };

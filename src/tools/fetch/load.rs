@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::label::{self, Page};
+use crate::knowledge::chunk::Format;
 use crate::knowledge::convert::{self, Document, Kind};
 use crate::knowledge::store::{self, Label, NewSource, Origin, Source, Store};
-use crate::output::chunk::Format;
 use crate::output::{Redactor, Sanitizer, clip, single_spaced};
 use ctxbox_egress::download::{Download, DownloadError, Downloader};
 use ctxbox_egress::rule::{ConnectError, Refusal};

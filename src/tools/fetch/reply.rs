@@ -5,8 +5,8 @@ use std::io::Read;
 use pulldown_cmark::{Event, Parser, Tag};
 
 use super::load::{Failure, Loaded, Outcome};
+use crate::knowledge::chunk::Format;
 use crate::knowledge::store::{self, Source, Store};
-use crate::output::chunk::Format;
 use crate::output::{byte_size, clip, counted};
 use crate::tools::{Call, Reply, search};
 

@@ -68,7 +68,7 @@ fn sources(mut sources: Vec<Source>) -> String {
     sources.sort_by_key(|source| Reverse(source.bytes));
     let rows = sources.iter().take(SOURCES_LISTED).map(|source| {
         let origin = match source.origin {
-            Origin::Run => "output",
+            Origin::Run(_) => "output",
             Origin::Text => "text",
             Origin::File { .. } => "file",
             Origin::Url { .. } => "page",

@@ -7,6 +7,7 @@ use std::path::{Component, Path};
 use anyhow::{Context, ensure};
 use rustix::fs::OFlags;
 
+use crate::knowledge::store::{RunLabel, RunOrigin};
 use crate::languages::{Language, PATH_VARIABLE, TEXT_VARIABLE};
 use crate::tools::Call;
 use ctxbox_policy::{OpenError, Opened, Policy};
@@ -44,9 +45,12 @@ impl Input {
         self.opened.is_dir
     }
 
-    /// Output labelled with a file is served only while the policy lets that file be read.
-    pub fn label(&self, language: &Language, typed: &Path) -> String {
-        if self.is_private { format!("execute:{}", language.name) } else { format!("file:{}", typed.display()) }
+    pub fn label(&self, language: &Language, typed: &Path) -> RunLabel {
+        if self.is_private {
+            return format!("execute:{}", language.name).into();
+        }
+        let inputs = [typed, &self.opened.path].map(|path| path.to_string_lossy().into_owned()).into();
+        RunLabel { stem: format!("file:{}", typed.display()), origin: RunOrigin { name: None, inputs } }
     }
 
     /// Makes the copies that `run` needs, and returns the variables that lead to them.

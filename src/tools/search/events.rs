@@ -8,8 +8,6 @@ use crate::output::terms::{Analyzer, is_stop_word, words};
 use crate::tools::Call;
 use crate::tools::link::own_events;
 
-/// The `source` that stands for them.
-pub const LABEL: &str = "session-events";
 const HIT_BYTES: usize = 500;
 const HITS_BESIDE_PASSAGES: usize = 2;
 const HITS_ASKED_FOR: usize = 5;

@@ -58,11 +58,8 @@ fn save_a_database_of_the_current_format() {
         json!({"session_id": "saved", "hook_event_name": "UserPromptSubmit", "prompt": "Move the queue to Redis"});
     assert!(world.cli_with_input(&["hook", "claude-code", "UserPromptSubmit"], &prompt.to_string()).status.success());
     let store = ctxbox::knowledge::store::Store::open(database(&world).parent().unwrap()).unwrap();
-    let label = ctxbox::knowledge::store::Label::Unique("execute:shell".to_owned());
-    let (origin, format) = (ctxbox::knowledge::store::Origin::Run, ctxbox::knowledge::store::Format::Lines);
-    let mut writer = store
-        .create(ctxbox::knowledge::store::NewSource { label, session: "other".to_owned(), origin, format })
-        .unwrap();
+    let label = ctxbox::knowledge::store::RunLabel::from("execute:shell");
+    let mut writer = store.create(label.for_session("other")).unwrap();
     writer.append("Left unindexed.\n").unwrap();
     writer.finish().unwrap();
     sql(&world, "VACUUM; PRAGMA wal_checkpoint(TRUNCATE)");

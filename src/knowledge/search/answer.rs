@@ -8,11 +8,11 @@ use serde::Serialize;
 use super::passage;
 use super::query::Query;
 use super::rank::{Ranked, rank};
-use super::{Request, Sort, events};
-use crate::knowledge::store::{ChunkId, Format, LABEL_BYTES, Origin, Scope, Source, Store};
+use super::{EVENTS_LABEL, Request, Sort};
+use crate::knowledge::catalog::outside_mark;
+use crate::knowledge::store::{ChunkId, Format, LABEL_BYTES, Scope, Source, Store};
 use crate::output::terms::Analyzer;
 use crate::output::{clip, counted, one_line};
-use crate::tools::catalog::outside_mark;
 
 /// An answer's size when one hit stands out, and when several are about as good.
 const SURE_BYTES: usize = 1950;
@@ -102,7 +102,7 @@ impl<'a> Searcher<'a> {
         let scope = Scope { sources: sources.keys().copied().collect(), has_code: request.has_code };
         let chunks = sources.values().map(|source| source.chunks).sum();
         let newest = sources.values().max_by_key(|source| source.id);
-        let latest_run = newest.filter(|source| source.origin == Origin::Run).map(|source| source.id);
+        let latest_run = newest.filter(|source| source.is_run()).map(|source| source.id);
         let (analyzer, shown, passages) = Default::default();
         Ok(Self { store, request, sources, scope, chunks, latest_run, analyzer, shown, passages })
     }
@@ -255,7 +255,7 @@ impl fmt::Display for Answer {
             write!(out, "; found nowhere: {}", clip(&self.missing.join(", "), 120))?;
         }
         if !self.events.is_empty() {
-            write!(out, "\n--- {}\n{}", events::LABEL, self.events.join("\n"))?;
+            write!(out, "\n--- {}\n{}", EVENTS_LABEL, self.events.join("\n"))?;
         }
         self.hits.iter().try_for_each(|hit| hit.fmt(out))
     }

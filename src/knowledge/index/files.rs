@@ -8,10 +8,11 @@ use std::sync::Mutex;
 
 use anyhow::{Context, ensure};
 
+use crate::knowledge::Library;
 use crate::knowledge::store::{Format, Label, NewSource, Origin, Source};
 use crate::output::{Digester, Sanitizer, byte_size, describe_binary, is_binary};
-use crate::tools::{Call, locked};
 use ctxbox_policy::Opened;
+use ctxbox_sandbox::lock::locked;
 
 const FILE_BYTES: u64 = 512_000_000;
 /// Enough to tell text from binary data.
@@ -24,7 +25,7 @@ pub enum Stored {
 }
 
 pub fn store_file(
-    call: &Call,
+    library: &Library,
     Opened { mut file, path, .. }: Opened,
     label: &str,
     session: &str,
@@ -50,23 +51,23 @@ pub fn store_file(
         origin: Origin::File { path: path.clone(), stamp: stamp(&metadata) },
         format: Format::of_file(&path),
     };
-    copy_text(call, start.chain(file).take(FILE_BYTES), new, digester).map(Stored::Text).with_context(context)
+    copy_text(library, start.chain(file).take(FILE_BYTES), new, digester).map(Stored::Text).with_context(context)
 }
 
 /// Cleans, redacts and stores what `reader` gives.
 pub fn copy_text(
-    call: &Call,
+    library: &Library,
     reader: impl Read,
     new: NewSource,
     mut digester: Option<&mut Digester>,
 ) -> anyhow::Result<Source> {
-    let mut writer = call.workspace.store()?.create(new)?;
-    Sanitizer::for_files(crate::output::Redactor::of(&*call.workspace.policy()?)).stream(reader, |text| {
-        ensure!(!call.cancel.is_cancelled(), "cancelled");
+    let mut writer = library.store.create(new)?;
+    Sanitizer::for_files(crate::output::Redactor::of(&library.policy)).stream(reader, |text| {
+        library.check_cancelled()?;
         if let Some(digester) = &mut digester {
             digester.push(text);
         }
-        Ok(writer.append(text)?)
+        anyhow::Ok(writer.append(text)?)
     })?;
     Ok(writer.finish()?)
 }
@@ -86,7 +87,7 @@ pub fn stamp(file: &Metadata) -> String {
 
 /// The same sources, with changed files stored again and deleted ones dropped. A file that cannot be read now is left
 /// out rather than served stale.
-pub fn refresh<'a>(call: &Call, sources: impl Iterator<Item = &'a Source>) -> anyhow::Result<Vec<Source>> {
+pub fn refresh<'a>(library: &Library, sources: impl Iterator<Item = &'a Source>) -> anyhow::Result<Vec<Source>> {
     let mut fresh = Vec::new();
     for source in sources {
         let Origin::File { path, stamp: stored } = &source.origin else {
@@ -95,9 +96,9 @@ pub fn refresh<'a>(call: &Call, sources: impl Iterator<Item = &'a Source>) -> an
         };
         match path.symlink_metadata() {
             Ok(file) if stamp(&file) == *stored => fresh.push(source.clone()),
-            Ok(file) => fresh.extend(store_again(call, source, path, &file)?),
+            Ok(file) => fresh.extend(store_again(library, source, path, &file)?),
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-                call.workspace.store()?.remove(source)?;
+                library.store.remove(source)?;
             }
             Err(_) => {}
         }
@@ -105,11 +106,11 @@ pub fn refresh<'a>(call: &Call, sources: impl Iterator<Item = &'a Source>) -> an
     Ok(fresh)
 }
 
-fn store_again(call: &Call, source: &Source, path: &Path, file: &Metadata) -> anyhow::Result<Option<Source>> {
+fn store_again(library: &Library, source: &Source, path: &Path, file: &Metadata) -> anyhow::Result<Option<Source>> {
     // Searches that arrive together would otherwise each replace the copy that the others are reading.
     static REFRESHING: Mutex<()> = Mutex::new(());
     let _turn = locked(&REFRESHING);
-    let store = call.workspace.store()?;
+    let store = library.store;
     match store.source(&source.label)? {
         Some(current) if current.origin == (Origin::File { path: path.to_owned(), stamp: stamp(file) }) => {
             return Ok(Some(current));
@@ -117,10 +118,10 @@ fn store_again(call: &Call, source: &Source, path: &Path, file: &Metadata) -> an
         Some(Source { origin: Origin::File { path: current, .. }, .. }) if current == path => {}
         _ => return Ok(None),
     }
-    let Ok(opened) = call.workspace.policy()?.open(path) else { return Ok(None) };
+    let Ok(opened) = library.policy.open(path) else { return Ok(None) };
     if !opened.is_dir
         && file.len() <= FILE_BYTES
-        && let Stored::Text(fresh) = store_file(call, opened, &source.label, &source.session, None)?
+        && let Stored::Text(fresh) = store_file(library, opened, &source.label, &source.session, None)?
     {
         return Ok(Some(fresh));
     }

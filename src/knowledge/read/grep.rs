@@ -7,10 +7,10 @@ use anyhow::{anyhow, ensure};
 use regex::Regex;
 
 use super::{FRAME_BYTES, Request};
+use crate::knowledge::Library;
+use crate::knowledge::catalog::outside_mark;
 use crate::knowledge::store::{LABEL_BYTES, Source};
 use crate::output::clip;
-use crate::tools::Call;
-use crate::tools::catalog::outside_mark;
 
 /// The count is often all that is wanted, so a page of matches is shorter than a page of text.
 const LIST_BYTES: usize = 4096;
@@ -18,7 +18,12 @@ const LINE_BYTES: usize = 400;
 /// The regex crate bounds the compiled size, but not the memory that parsing takes before that.
 const PATTERN_BYTES: usize = 4000;
 
-pub fn search(call: &Call, sources: &[Source], pattern: &str, request: &Request) -> anyhow::Result<String> {
+pub fn matching_lines(
+    library: &Library,
+    sources: &[Source],
+    pattern: &str,
+    request: &Request,
+) -> anyhow::Result<String> {
     ensure!(pattern.len() <= PATTERN_BYTES, "`pattern` may have at most {PATTERN_BYTES} bytes");
     let pattern = Regex::new(pattern).map_err(|error| {
         if let regex::Error::CompiledTooBig(_) = error {
@@ -33,10 +38,10 @@ pub fn search(call: &Call, sources: &[Source], pattern: &str, request: &Request)
     let mut line = String::new();
     for source in sources.iter().rev() {
         let (first, last) = request.lines.unwrap_or_default().within(source.lines);
-        let mut reader = call.workspace.store()?.reader(source, first)?;
+        let mut reader = library.store.reader(source, first)?;
         let mut heading = (sources.len() > 1).then(|| format!("\n--- {}", name(source)));
         for number in first..=last {
-            ensure!(!call.cancel.is_cancelled(), "cancelled");
+            library.check_cancelled()?;
             line.clear();
             reader.read_line(&mut line)?;
             let line = line.strip_suffix('\n').unwrap_or(&line);

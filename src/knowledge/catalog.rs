@@ -5,49 +5,47 @@
 
 use anyhow::bail;
 
-use super::Call;
+use super::Library;
 use super::index::refresh;
-use super::upkeep::retention;
-use crate::knowledge::store::{LABEL_BYTES, Origin, Source, State};
+use crate::knowledge::store::{LABEL_BYTES, Origin, Retention, Source, State};
 use crate::output::clip;
-use ctxbox_policy::Policy;
 use ctxbox_sandbox::paths::real_path;
 
 const LABELS_SUGGESTED: usize = 12;
 
 pub struct Catalog<'a> {
-    call: &'a Call,
+    library: &'a Library<'a>,
     /// Oldest first, with those whose text is gone.
     sources: Vec<Source>,
 }
 
 impl<'a> Catalog<'a> {
-    pub fn load(call: &'a Call) -> anyhow::Result<Self> {
-        let policy = call.workspace.policy()?;
-        let deadline = retention(&policy).deadline();
-        let mut sources = call.workspace.store()?.sources()?;
+    pub fn load(library: &'a Library) -> anyhow::Result<Self> {
+        let policy = &library.policy;
+        let deadline = Retention::of(policy).deadline();
+        let mut sources = library.store.sources()?;
         sources.retain(|source| match &source.origin {
             Origin::File { path, .. } => policy.check_read(path).is_ok(),
-            Origin::Run => !is_from_denied_file(call, &policy, &source.label),
+            Origin::Run(run) => !run.inputs.iter().any(|input| is_hidden(library, input)),
             _ => true,
         });
         for source in sources.iter_mut().filter(|source| source.has_text() && source.updated_at < deadline) {
             source.state = State::Expired;
         }
-        Ok(Self { call, sources })
+        Ok(Self { library, sources })
     }
 
     /// Every source with text, with files as they are now.
     pub fn all(&self) -> anyhow::Result<Vec<Source>> {
-        refresh(self.call, self.sources.iter().filter(|source| source.has_text()))
+        refresh(self.library, self.sources.iter().filter(|source| source.has_text()))
     }
 
     pub fn labelled(&self, labels: &[String]) -> anyhow::Result<Vec<Source>> {
-        refresh(self.call, self.sources.iter().filter(|source| source.has_text() && labels.contains(&source.label)))
+        refresh(self.library, self.sources.iter().filter(|source| source.has_text() && labels.contains(&source.label)))
     }
 
     pub fn has(&self, filter: &str) -> bool {
-        !matching(self.call, &self.sources, filter).is_empty()
+        !matching(self.library, &self.sources, filter).is_empty()
     }
 
     /// As [`Self::named`], and also the further pages that were fetched under that label, as `LABEL::URL`. A filter
@@ -55,7 +53,7 @@ impl<'a> Catalog<'a> {
     pub fn to_search(&self, filter: &str) -> anyhow::Result<Vec<Source>> {
         if !self.has(filter) {
             let meant = self.sources.iter().filter(|source| source.has_text() && is_context_mode_label(filter, source));
-            let meant = refresh(self.call, meant)?;
+            let meant = refresh(self.library, meant)?;
             if !meant.is_empty() {
                 return Ok(meant);
             }
@@ -73,12 +71,12 @@ impl<'a> Catalog<'a> {
 
     /// The sources that `filter` names, with files as they are now. Finding none is an error that says why.
     pub fn named(&self, filter: &str) -> anyhow::Result<Vec<Source>> {
-        let matches = matching(self.call, &self.sources, filter);
-        let found = refresh(self.call, matches.iter().copied().filter(|source| source.has_text()))?;
+        let matches = matching(self.library, &self.sources, filter);
+        let found = refresh(self.library, matches.iter().copied().filter(|source| source.has_text()))?;
         if !found.is_empty() {
             return Ok(found);
         }
-        let limits = &self.call.workspace.policy()?.store;
+        let limits = &self.library.policy.store;
         match matches.last().map(|source| (&source.label, source.state)) {
             Some((label, State::Expired)) => bail!(
                 "source {label} expired after {} days (store.retention_days); run, fetch or index it again",
@@ -89,33 +87,27 @@ impl<'a> Catalog<'a> {
                 limits.max_mb
             ),
             Some((label, _)) => bail!("source {label} was a file that is gone or can no longer be read"),
-            None => bail!("no source matches {:?}. {}", clip(filter, 200), known(self.call, &self.all()?)),
+            None => bail!("no source matches {:?}. {}", clip(filter, 200), known(self.library, &self.all()?)),
         }
     }
 }
 
-/// Whether this labels the output of `ctx_execute_file` on a path that a deny rule now covers.
-fn is_from_denied_file(call: &Call, policy: &Policy, label: &str) -> bool {
-    let Some((typed, _)) = label.strip_prefix("file:").and_then(|rest| rest.rsplit_once(':')) else { return false };
-    // A label has underscores for spaces.
-    policy.has_deny_rules()
-        && [typed, &typed.replace('_', " ")].into_iter().any(|typed| {
-            let path = call.workspace.host.expand(typed, &call.workspace.project.root);
-            policy.rule_against_reading(&path).or_else(|| policy.rule_against_reading(&real_path(&path))).is_some()
-        })
+fn is_hidden(library: &Library, typed: &str) -> bool {
+    let path = library.host.expand(typed, library.root);
+    library.policy.rule_against_reading(&path).is_some() || library.policy.check_not_hidden(&real_path(&path)).is_err()
 }
 
 /// Whether context-mode would have stored this source under `filter`. A label here does not say how its run ended, so
 /// one that ends in `:error` stands for every run of its kind.
 fn is_context_mode_label(filter: &str, source: &Source) -> bool {
-    let stem = source.label.rsplit_once(':').map_or("", |(stem, _)| stem);
+    let has_stem = |stem: &str| source.label == format!("{stem}:{}", source.id);
     match &source.origin {
-        Origin::Run => {
+        Origin::Run(_) => {
             let wanted = filter.strip_suffix(":error").unwrap_or(filter).replace(' ', "_");
             let mut in_batch = wanted.strip_prefix("batch:").unwrap_or(&wanted).split(',');
-            stem == wanted || in_batch.any(|name| stem.strip_prefix("batch:") == Some(name))
+            has_stem(&wanted) || in_batch.any(|name| has_stem(&format!("batch:{name}")))
         }
-        Origin::Text => filter == "untitled" && stem == "text",
+        Origin::Text => filter == "untitled" && has_stem("text"),
         Origin::File { path, .. } => {
             filter.strip_prefix("project:").is_some_and(|folder| path.iter().any(|part| part == folder))
         }
@@ -124,12 +116,12 @@ fn is_context_mode_label(filter: &str, source: &Source) -> bool {
 }
 
 /// The sources with exactly this label or path, or else all whose label or path contains it.
-pub fn matching<'a>(call: &Call, sources: &'a [Source], filter: &str) -> Vec<&'a Source> {
+pub fn matching<'a>(library: &Library, sources: &'a [Source], filter: &str) -> Vec<&'a Source> {
     // Labels hold a project's files by their relative paths.
-    let filter = filter.trim().replacen(&format!("{}/", call.workspace.project.root.display()), "", 1);
+    let filter = filter.trim().replacen(&format!("{}/", library.root.display()), "", 1);
     let filter = filter.strip_prefix("./").unwrap_or(&filter);
     let path = |source: &'a Source| match &source.origin {
-        Origin::File { path, .. } => path.strip_prefix(&call.workspace.project.root).unwrap_or(path).to_str(),
+        Origin::File { path, .. } => path.strip_prefix(library.root).unwrap_or(path).to_str(),
         Origin::Url { url } => Some(url.as_str()),
         _ => None,
     };
@@ -150,9 +142,9 @@ pub fn matching<'a>(call: &Call, sources: &'a [Source], filter: &str) -> Vec<&'a
 }
 
 /// A sentence that lists the newest labels.
-pub fn known(call: &Call, sources: &[Source]) -> String {
+pub fn known(library: &Library, sources: &[Source]) -> String {
     if sources.is_empty() {
-        return format!("Nothing is stored yet for the project {}.", call.workspace.project.root.display());
+        return format!("Nothing is stored yet for the project {}.", library.root.display());
     }
     let labels: Vec<_> = sources.iter().rev().take(LABELS_SUGGESTED).map(|source| clip(&source.label, 120)).collect();
     match sources.len() - labels.len() {

@@ -4,30 +4,36 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use super::files::{Stored, stamp, store_file};
-use super::relative;
 use super::walk::{Filters, Skip, walk};
+use crate::knowledge::Library;
 use crate::knowledge::store::{Origin, Source};
 use crate::output::{byte_size, clip, counted};
-use crate::tools::{Call, Reply};
-use ctxbox_policy::{Opened, Policy};
+use ctxbox_policy::Opened;
 
 /// A larger file in a folder is most likely data or a build product. It can still be indexed by its own path.
 const FILE_BYTES: u64 = 20_000_000;
 const LABELS_SHOWN: usize = 8;
 const SKIPS_SHOWN: usize = 3;
 
-pub fn index(
-    call: &Call,
-    policy: &Policy,
+pub struct Indexed {
+    /// What was stored and what was left out, in words.
+    pub summary: String,
+    pub labels: Vec<String>,
+    /// The paths that the policy refused.
+    pub refused: Vec<String>,
+}
+
+pub fn store_folder(
+    library: &Library,
     folder: Opened,
     prefix: Option<&str>,
     filters: &Filters,
-) -> anyhow::Result<Reply> {
-    let mut walk = walk(call, policy, &folder.path, filters)?;
+) -> anyhow::Result<Indexed> {
+    let mut walk = walk(library, &folder.path, filters)?;
     let mut sources = Vec::new();
     for path in std::mem::take(&mut walk.files) {
         let has_room = (sources.len() as u64) < filters.max_files;
-        match if has_room { index_file(call, policy, &path, prefix)? } else { Err(Skip::TooMany) } {
+        match if has_room { index_file(library, &path, prefix)? } else { Err(Skip::TooMany) } {
             Ok(source) => sources.push(source),
             Err(reason) => walk.skip(reason, path),
         }
@@ -35,28 +41,25 @@ pub fn index(
     let labels: Vec<_> = sources.iter().map(|source| source.label.clone()).collect();
     let (files, size) =
         (counted(sources.len() as u64, "file"), byte_size(sources.iter().map(|source| source.bytes).sum()));
-    let mut text = format!("Indexed {files} ({size}) from {}", relative(call, &folder.path));
+    let mut text = format!("Indexed {files} ({size}) from {}", library.relative(&folder.path));
     if !labels.is_empty() {
         _ = write!(text, ", each a source: {}", first_few(labels.iter().cloned(), LABELS_SHOWN));
     }
-    let name = |path: &PathBuf| relative(call, path) + if path.is_dir() { "/" } else { "" };
+    let name = |path: &PathBuf| library.relative(path) + if path.is_dir() { "/" } else { "" };
     for (&reason, paths) in &walk.skipped {
         let (why, names) = (explain(reason, filters), first_few(paths.iter().map(name), SKIPS_SHOWN));
         _ = write!(text, "\nSkipped {} ({why}): {names}", paths.len());
     }
     let refused = walk.skipped.get(&Skip::Refused).map_or(&[][..], Vec::as_slice);
-    if let Some(Err(refusal)) = refused.first().map(|path| policy.open(path)) {
+    if let Some(Err(refusal)) = refused.first().map(|path| library.policy.open(path)) {
         _ = write!(text, "\n{refusal}");
     }
-    let mut reply = Reply::success(text);
-    reply.usage.sources = labels;
-    reply.usage.refusals = refused.iter().map(name).collect();
-    Ok(reply)
+    Ok(Indexed { summary: text, labels, refused: refused.iter().map(name).collect() })
 }
 
 /// The outer error ends the whole job; the inner one skips this file.
-fn index_file(call: &Call, policy: &Policy, path: &Path, prefix: Option<&str>) -> anyhow::Result<Result<Source, Skip>> {
-    let opened = match policy.open(path) {
+fn index_file(library: &Library, path: &Path, prefix: Option<&str>) -> anyhow::Result<Result<Source, Skip>> {
+    let opened = match library.policy.open(path) {
         Ok(opened) if opened.is_dir || opened.path.to_str().is_none() => return Ok(Err(Skip::Unreadable)),
         Ok(opened) => opened,
         Err(error) => return Ok(Err(error.into())),
@@ -65,15 +68,15 @@ fn index_file(call: &Call, policy: &Policy, path: &Path, prefix: Option<&str>) -
     if file.len() > FILE_BYTES {
         return Ok(Err(Skip::TooLarge));
     }
-    let name = relative(call, path);
+    let name = library.relative(path);
     let label = prefix.map_or(name.clone(), |prefix| format!("{prefix}:{name}"));
-    let store = call.workspace.store()?;
+    let store = library.store;
     let origin = Origin::File { path: opened.path.clone(), stamp: stamp(&file) };
     if let Some(unchanged) = store.source(&label)?.filter(|source| source.origin == origin) {
         store.renew(&unchanged)?;
         return Ok(Ok(unchanged));
     }
-    Ok(match store_file(call, opened, &label, &call.session.id, None)? {
+    Ok(match store_file(library, opened, &label, library.session, None)? {
         Stored::Text(source) => Ok(source),
         Stored::Binary(_) => Err(Skip::Binary),
     })

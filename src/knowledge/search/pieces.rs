@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use crate::knowledge::chunk::{UNDERLINES, lines};
 use crate::knowledge::store::Format;
-use crate::output::chunk::{UNDERLINES, lines};
 
 /// An example up to this size is one piece.
 const SHORT_EXAMPLE_BYTES: usize = 200;

@@ -13,7 +13,7 @@ use anyhow::{Context, ensure};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use crate::tools::Call;
+use crate::knowledge::Library;
 use ctxbox_policy::{OpenError, Opened, Policy};
 
 const NEVER_USEFUL: [&str; 6] = [".git", "node_modules", ".venv", "__pycache__", ".next", ".DS_Store"];
@@ -82,14 +82,15 @@ impl Walk {
 /// Outermost first; the innermost rule that matches decides.
 type Rules = Vec<Rc<Gitignore>>;
 
-pub fn walk(call: &Call, policy: &Policy, root: &Path, filters: &Filters) -> anyhow::Result<Walk> {
+pub fn walk(library: &Library, root: &Path, filters: &Filters) -> anyhow::Result<Walk> {
+    let policy = &*library.policy;
     let (include, exclude) = (globs("include", &filters.include)?, globs("exclude", &filters.exclude)?);
     let outer = if filters.respect_gitignore { outer_rules(policy, root) } else { Rules::new() };
     let mut walk = Walk::default();
     let mut visited = HashSet::new();
     let mut folders = VecDeque::from([(root.to_owned(), 0, outer)]);
     while let Some((folder, depth, mut rules)) = folders.pop_front() {
-        ensure!(!call.cancel.is_cancelled(), "cancelled");
+        library.check_cancelled()?;
         let names = policy.open(&folder).map_err(Skip::from).and_then(|opened| {
             if visited.insert(opened.path.clone()) {
                 names_in(&opened).ok_or(Skip::Unreadable)

@@ -1,0 +1,51 @@
+//! A project's store as one call sees it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::ensure;
+use ctxbox_policy::Policy;
+use ctxbox_policy::host::Host;
+use tokio_util::sync::CancellationToken;
+
+use super::store::{Source, Store};
+
+pub struct Library<'a> {
+    pub store: &'a Store,
+    /// Decides which files may be stored, and which stored ones may still be shown.
+    pub policy: Arc<Policy>,
+    pub host: &'a Host,
+    /// The project's top folder.
+    pub root: &'a Path,
+    pub session: &'a str,
+    pub cancel: &'a CancellationToken,
+}
+
+impl Library<'_> {
+    pub(super) fn check_cancelled(&self) -> anyhow::Result<()> {
+        ensure!(!self.cancel.is_cancelled(), "cancelled");
+        Ok(())
+    }
+
+    /// A file's default label: its path from the project's root, or its absolute path if it lies outside.
+    pub fn relative(&self, path: &Path) -> String {
+        let below = path.strip_prefix(self.root).unwrap_or(path);
+        let name = if below.as_os_str().is_empty() { ".".into() } else { below.to_string_lossy() };
+        name.replace(char::is_control, "?")
+    }
+
+    /// Indexes whatever of `sources` is not indexed yet. `progress` gets the bytes done and the bytes to do.
+    pub fn catch_up(&self, sources: &[Source], mut progress: impl FnMut(u64, u64)) -> anyhow::Result<()> {
+        let total = sources.iter().map(|source| source.bytes - source.indexed).sum();
+        let mut before = 0;
+        for source in sources.iter().filter(|source| source.indexed < source.bytes) {
+            self.store.index(source, |done| {
+                progress(before + done - source.indexed, total);
+                !self.cancel.is_cancelled()
+            })?;
+            self.check_cancelled()?;
+            before += source.bytes - source.indexed;
+        }
+        Ok(())
+    }
+}
