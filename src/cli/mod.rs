@@ -87,7 +87,9 @@ impl Options {
 
 pub fn main() -> ExitCode {
     let Cli { options, command } = Cli::parse();
-    let done = match command.unwrap_or_else(|| Command::Serve(serve::Serve::default())) {
+    let command = command.unwrap_or_else(|| Command::Serve(serve::Serve::default()));
+    start_log(&command);
+    let done = match command {
         Command::Serve(command) => command.run(&options),
         Command::Program(command) => command.run(&options),
         Command::Sandbox(command) => command.run(&options),
@@ -95,6 +97,17 @@ pub fn main() -> ExitCode {
         Command::Clients(command) => command.run(&options),
     };
     done.inspect_err(complain).unwrap_or(ExitCode::FAILURE)
+}
+
+/// A server logs its warnings. The other commands keep stderr for the user, unless asked for more.
+fn start_log(command: &Command) {
+    let is_set = |name| std::env::var_os(name).is_some_and(|value| !value.is_empty());
+    let level = match command {
+        _ if is_set("CTXBOX_DEBUG") || is_set("CONTEXT_MODE_DEBUG") => tracing::Level::DEBUG,
+        Command::Serve(_) => tracing::Level::WARN,
+        _ => return,
+    };
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(level).init();
 }
 
 fn complain(error: &anyhow::Error) {

@@ -42,10 +42,6 @@ pub struct Serve {
 impl Serve {
     pub(super) fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
         let workspaces = Workspaces::new(self.host()?, options.project.clone(), options.choice());
-        let verbose =
-            ["CTXBOX_DEBUG", "CONTEXT_MODE_DEBUG"].iter().any(|name| workspaces.host.variable(name).is_some());
-        let level = if verbose { tracing::Level::DEBUG } else { tracing::Level::WARN };
-        tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(level).init();
         workspaces.find(None).iter().for_each(|workspace| quarantine::sweep_after_crash(&workspace.state));
         let Some(address) = self.http else {
             return stdio::serve(workspaces).map(|()| ExitCode::SUCCESS);
