@@ -116,6 +116,13 @@ impl ClaudeRules {
             Some((rule.specifier.strip_prefix("domain:")?.trim().to_owned(), format!("{} in {origin}", rule.written)))
         };
         let deny_fetch: Vec<_> = of(&denials, &[Tool::WebFetch]).filter_map(domain).collect();
+        // A rule against the whole tool binds ours, and leaves code's hosts alone.
+        let is_whole_tool = |rule: &&String| {
+            let compact: String = rule.split_whitespace().collect();
+            ["WebFetch", "WebFetch()", "WebFetch(*)"].iter().any(|bare| bare.eq_ignore_ascii_case(&compact))
+        };
+        let no_fetching =
+            permissions.deny.iter().find(is_whole_tool).map(|rule| ("*".to_owned(), format!("{rule} in {origin}")));
         Ok(Self {
             read,
             write: place.grants(of(&grants, &[Tool::Edit])),
@@ -129,7 +136,7 @@ impl ClaudeRules {
                 .chain(deny_fetch.iter().map(|(host, _)| host.clone()))
                 .collect(),
             deny_variables: credentials.env_vars.into_iter().map(|variable| variable.name).collect(),
-            deny_fetch,
+            deny_fetch: deny_fetch.into_iter().chain(no_fetching).collect(),
         })
     }
 }

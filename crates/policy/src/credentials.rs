@@ -1,6 +1,9 @@
 //! Named credential grants: what one command-line tool needs in order to act as the user.
 
+mod choose;
 mod gather;
+mod inject;
+mod requests;
 mod values;
 
 use std::collections::BTreeMap;
@@ -8,7 +11,10 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use choose::Chosen;
 pub use gather::Gathered;
+pub use inject::{Injected, Injection, SecretValue};
+pub use requests::RequestRule;
 
 /// An entry of `policy/credentials.toml`, or a user's `[credentials.define.NAME]`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, Serialize)]
@@ -32,6 +38,32 @@ pub struct Credential {
     pub sockets: Vec<String>,
     /// Shown by `policy show` and `doctor`.
     pub warning: Option<String>,
+
+    /// Why it cannot be injected. The keys from here on matter only to `credentials.inject`.
+    pub grant_only: Option<String>,
+    /// The header that carries the value, if not `Authorization`.
+    pub header: Option<String>,
+    /// The only requests that its hosts may be sent.
+    pub requests: Option<Vec<String>>,
+    /// For a secret that signs requests and is never sent.
+    pub signature: Option<Signature>,
+    /// Those of `settings`, and the keys in `files`, that point the tool at a further host.
+    pub endpoints: Vec<String>,
+    /// Settings for git, so that it sends the value too.
+    pub git: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Signature {
+    /// AWS Signature Version 4.
+    Aws,
+}
+
+impl Credential {
+    pub fn header(&self) -> &str {
+        self.header.as_deref().unwrap_or("Authorization")
+    }
 }
 
 pub fn built_in() -> &'static BTreeMap<String, Credential> {

@@ -23,10 +23,17 @@ impl Policy {
                 "write": paths(&self.write),
                 "deny": paths(&self.deny_read),
             },
-            "network": { "allow": self.network.entries().collect::<Vec<_>>() },
-            "fetch": { "allow": self.fetch.entries().collect::<Vec<_>>() },
+            "network": {
+                "allow": self.network.entries().collect::<Vec<_>>(),
+                "ask": self.ask_for_hosts,
+                "publish": self.published_ports,
+            },
+            "fetch": { "allow": self.fetch.entries().collect::<Vec<_>>(), "private": self.fetch_private },
             "env": { "pass": self.passed_variables },
-            "credentials": { "grant": self.credentials.iter().map(|(name, _)| name).collect::<Vec<_>>() },
+            "credentials": {
+                "grant": self.credentials.iter().map(|(name, _)| name).collect::<Vec<_>>(),
+                "inject": self.injected.iter().map(|injected| &injected.name).collect::<Vec<_>>(),
+            },
             "limits": self.limits,
             "sandbox": { "require": self.required_tier },
             "store": self.store,
@@ -51,6 +58,8 @@ impl Policy {
                 Some(format!("credentials.grant {name:?}: {}", credential.warning.as_ref()?))
             })
             .collect();
+        let withheld = self.gather_credentials().withheld;
+        warnings.extend(withheld.iter().map(|refusal| format!("{} {}", refusal.subject, refusal.reason)));
         if self.git == super::GitAccess::Write {
             warnings.push("filesystem.git = \"write\" lets code rewrite or delete the repository's history".into());
         }

@@ -28,6 +28,17 @@ pub enum GitAccess {
     Write,
 }
 
+/// Which loopback and private addresses the fetch tool reaches. Ordered from the tightest.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PrivateAddresses {
+    /// Those that `fetch.allow` gives as addresses.
+    #[default]
+    Listed,
+    /// Any that an allowed host leads to.
+    Any,
+}
+
 /// Declares a table of plain values twice: as resolved, and as a file writes it, with every key optional.
 macro_rules! value_table {
     ($resolved:ident, $written:ident { $($key:ident: $type:ty),* $(,)? }) => {
@@ -96,8 +107,8 @@ value_table!(
 pub(super) struct PolicyFile {
     pub extends: Option<String>,
     pub filesystem: FilesystemTable,
-    pub network: HostsTable,
-    pub fetch: HostsTable,
+    pub network: NetworkTable,
+    pub fetch: FetchTable,
     pub env: EnvTable,
     pub credentials: CredentialsTable,
     pub limits: LimitsTable,
@@ -117,9 +128,29 @@ pub(super) struct FilesystemTable {
 }
 
 #[derive(Debug, Default, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct HostsTable {
+#[serde(default, deny_unknown_fields)]
+pub(super) struct NetworkTable {
     pub allow: Option<Vec<String>>,
+    pub ask: Option<bool>,
+    /// Wider than a port, so that the message for a wrong number can name the key.
+    pub publish: Vec<i64>,
+}
+
+impl NetworkTable {
+    pub(super) fn published_ports(&self) -> Result<Vec<u16>, String> {
+        let port = |&number: &i64| {
+            let port = u16::try_from(number).ok().filter(|port| *port != 0);
+            port.ok_or_else(|| format!("network.publish has {number}; a port is a number from 1 to 65535"))
+        };
+        self.publish.iter().map(port).collect()
+    }
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct FetchTable {
+    pub allow: Option<Vec<String>>,
+    pub private: Option<PrivateAddresses>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -132,7 +163,14 @@ pub(super) struct EnvTable {
 #[serde(default, deny_unknown_fields)]
 pub(super) struct CredentialsTable {
     pub grant: Vec<String>,
+    pub inject: Vec<String>,
     pub define: BTreeMap<String, Credential>,
+}
+
+impl CredentialsTable {
+    pub(super) fn is_empty(&self) -> bool {
+        self.grant.is_empty() && self.inject.is_empty() && self.define.is_empty()
+    }
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -36,7 +36,7 @@ pub use access::Refusal;
 pub use commands::{CommandError, without_inert_documents};
 pub use ctxbox_sandbox::{Limits, PrivateFolders, Tier};
 pub use environment::PROJECT_PROGRAMS;
-pub use file::{GitAccess, HookSettings, ProjectAccess, StoreSettings};
+pub use file::{GitAccess, HookSettings, PrivateAddresses, ProjectAccess, StoreSettings};
 pub use open::{OpenError, Opened};
 pub use sources::{Choice, Sources};
 
@@ -66,11 +66,17 @@ pub struct Policy {
     pub project: ProjectAccess,
     pub git: GitAccess,
     pub network: HostList,
+    /// Whether an unlisted host is put to the user.
+    pub ask_for_hosts: bool,
+    /// Ports of code's servers that the host's loopback leads to.
+    pub published_ports: std::collections::BTreeSet<u16>,
     pub fetch: HostList,
+    pub fetch_private: PrivateAddresses,
     /// `CTX_FETCH_STRICT`: no loopback or private address, whatever the lists say.
     pub public_only: bool,
     pub passed_variables: Vec<String>,
     pub credentials: Vec<(String, Credential)>,
+    pub injected: Vec<credentials::Injected>,
     pub limits: Limits,
     pub required_tier: Tier,
     pub store: StoreSettings,
@@ -98,6 +104,11 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// Whether code may reach any host, or be let to.
+    pub fn has_network(&self) -> bool {
+        !self.network.is_empty() || self.ask_for_hosts
+    }
+
     /// Whether code can write at `path` under this or an earlier policy, so that a link there proves nothing.
     fn is_untrusted_ground(&self, path: &std::path::Path) -> bool {
         path.starts_with(&self.root) || self.write.iter().any(|grant| path.starts_with(&grant.base))

@@ -1,12 +1,11 @@
 //! Lays the policy files over the preset. A file that is not trusted can only tighten.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use super::claude::{ClaudeRules, Place};
 use super::commands::CommandRule;
-use super::credentials::{self, Credential};
+use super::credentials::Chosen;
 use super::file::PolicyFile;
 use super::hosts::HostList;
 use super::links::Links;
@@ -22,9 +21,7 @@ struct Merger {
     network: Vec<String>,
     fetch: Vec<String>,
     deny_hosts: Vec<String>,
-    /// Each granted name with the file that grants it.
-    grants: BTreeMap<String, String>,
-    definitions: BTreeMap<String, Credential>,
+    credentials: Chosen,
 }
 
 struct Layer<'a> {
@@ -72,6 +69,7 @@ impl Policy {
         }
         host_list(&sources.choice.allow_hosts, &flags)?;
         merger.network.extend(sources.choice.allow_hosts.iter().cloned());
+        merger.policy.published_ports.extend(sources.choice.publish.iter().map(|port| port.get()));
         merger.finish(&flags)
     }
 }
@@ -83,10 +81,14 @@ impl Merger {
             project: Default::default(),
             git: Default::default(),
             network: HostList::default(),
+            ask_for_hosts: false,
+            published_ports: Default::default(),
             fetch: HostList::default(),
+            fetch_private: Default::default(),
             public_only: host.variable("CTX_FETCH_STRICT").is_some_and(|value| !matches!(value, "0" | "false")),
             passed_variables: Vec::new(),
             credentials: Vec::new(),
+            injected: Vec::new(),
             limits: Default::default(),
             required_tier: Default::default(),
             store: Default::default(),
@@ -107,14 +109,7 @@ impl Merger {
             hidden_links: Default::default(),
             toolchains: OnceLock::new(),
         };
-        Self {
-            policy,
-            network: Vec::new(),
-            fetch: Vec::new(),
-            deny_hosts: Vec::new(),
-            grants: BTreeMap::new(),
-            definitions: BTreeMap::new(),
-        }
+        Self { policy, network: Vec::new(), fetch: Vec::new(), deny_hosts: Vec::new(), credentials: Chosen::default() }
     }
 
     fn preset(&mut self, name: &str, layer: &Layer) -> Result<(), PolicyError> {
@@ -164,10 +159,15 @@ impl Merger {
         if admits(!file.env.pass.is_empty(), "env.pass") {
             policy.passed_variables.extend(file.env.pass);
         }
-        if admits(!file.credentials.grant.is_empty() || !file.credentials.define.is_empty(), "credentials") {
-            self.grants.extend(file.credentials.grant.into_iter().map(|name| (name, layer.origin.to_owned())));
-            self.definitions.extend(file.credentials.define);
+        if admits(!file.credentials.is_empty(), "credentials") {
+            self.credentials.add(file.credentials, layer.origin)?;
         }
+        let ports = file.network.published_ports().map_err(|problem| layer.error(problem))?;
+        if admits(!ports.is_empty(), "network.publish") {
+            policy.published_ports.extend(ports);
+        }
+        set(&mut policy.ask_for_hosts, file.network.ask, |widens| admits(widens, "network.ask"));
+        set(&mut policy.fetch_private, file.fetch.private, |widens| admits(widens, "fetch.private"));
         set(&mut policy.project, file.filesystem.project, |widens| admits(widens, "filesystem.project"));
         set(&mut policy.git, file.filesystem.git, |widens| admits(widens, "filesystem.git"));
         set(&mut policy.required_tier, file.sandbox.require, |widens| admits(widens, "sandbox.require"));
@@ -224,20 +224,9 @@ impl Merger {
     }
 
     fn finish(mut self, layer: &Layer) -> Result<Policy, PolicyError> {
-        for (name, origin) in self.grants {
-            let credential =
-                self.definitions.get(&name).or_else(|| credentials::built_in().get(&name)).ok_or_else(|| {
-                    let known: Vec<_> =
-                        credentials::built_in().keys().chain(self.definitions.keys()).cloned().collect();
-                    PolicyError::new(
-                        &origin,
-                        format!("credentials.grant has no {name:?}; use one of {}", known.join(", ")),
-                    )
-                })?;
-            host_list(&credential.hosts, &Layer { origin: &origin, ..*layer })?;
-            self.network.extend(credential.hosts.iter().cloned());
-            self.policy.credentials.push((name, credential.clone()));
-        }
+        self.policy.credentials = self.credentials.granted()?;
+        self.policy.injected = self.credentials.injected()?;
+        self.network.extend(self.policy.credential_hosts().cloned());
         self.policy.network = host_list(&self.network, layer)?.except(denied_hosts(&self.deny_hosts, layer)?);
         let denied = self.policy.deny_fetch.iter().map(|(host, _)| host.clone()).collect::<Vec<_>>();
         self.policy.fetch = host_list(&self.fetch, layer)?.except(denied_hosts(&denied, layer)?);

@@ -24,6 +24,7 @@ pub struct Choice {
     pub policy: Option<String>,
     pub write: Vec<String>,
     pub allow_hosts: Vec<String>,
+    pub publish: Vec<std::num::NonZeroU16>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -39,7 +39,7 @@ pub(super) struct Progress {
 impl Redactor {
     /// Knows the values that the policy's credentials hold, besides the usual formats.
     pub fn of(policy: &ctxbox_policy::Policy) -> Self {
-        Self::new(policy.gather_credentials().secrets)
+        Self::new(policy.credential_secrets())
     }
 
     /// Each line of a value is matched by itself, as streams are redacted in whole lines.

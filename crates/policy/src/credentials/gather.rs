@@ -3,7 +3,7 @@
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
-use super::{Credential, values};
+use super::{Credential, Injection, values};
 use crate::environment::names_variable;
 use crate::links::Links;
 use crate::{Policy, Refusal};
@@ -12,7 +12,7 @@ const MAX_FILE_MIB: u64 = 4;
 /// For one entry of `files`.
 const MAX_FILES: usize = 256;
 
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Gathered {
     pub variables: Vec<(String, String)>,
     /// Paths below the home folder, with their content.
@@ -25,17 +25,40 @@ pub struct Gathered {
     pub secrets: Vec<String>,
     /// What exists but was left out.
     pub withheld: Vec<Refusal>,
+    pub injections: Vec<Injection>,
+    /// Each file that was read, with its real path unless code can have had a hand in it.
+    pub(super) sources: Vec<(PathBuf, Option<PathBuf>)>,
 }
 
 impl Policy {
     pub fn gather_credentials(&self) -> Gathered {
         let mut gathered = Gathered::default();
-        for (_, credential) in &self.credentials {
-            self.gather_variables(credential, &mut gathered);
-            credential.files.iter().for_each(|file| self.gather_files(credential, file, &mut gathered));
-            gathered.sockets.extend(credential.sockets.iter().filter_map(|socket| self.socket(socket)));
-        }
+        self.credentials.iter().for_each(|(_, credential)| self.gather_credential(credential, &mut gathered));
+        self.injected.iter().for_each(|injected| self.gather_injected(injected, &mut gathered));
         gathered
+    }
+
+    /// The values of all granted and injected credentials, for redaction.
+    pub fn credential_secrets(&self) -> Vec<String> {
+        let mut gathered = Gathered::default();
+        self.all_credentials().for_each(|credential| self.gather_credential(credential, &mut gathered));
+        gathered.secrets
+    }
+
+    /// The hosts that the definitions of granted and injected credentials list.
+    pub(crate) fn credential_hosts(&self) -> impl Iterator<Item = &String> {
+        self.all_credentials().flat_map(|credential| &credential.hosts)
+    }
+
+    fn all_credentials(&self) -> impl Iterator<Item = &Credential> {
+        let granted = self.credentials.iter().map(|(_, credential)| credential);
+        granted.chain(self.injected.iter().map(|injected| &injected.credential))
+    }
+
+    pub(super) fn gather_credential(&self, credential: &Credential, gathered: &mut Gathered) {
+        self.gather_variables(credential, gathered);
+        credential.files.iter().for_each(|file| self.gather_files(credential, file, gathered));
+        gathered.sockets.extend(credential.sockets.iter().filter_map(|socket| self.socket(socket)));
     }
 
     /// The real path, if it exists, no rule hides it and confined code can have had no hand in where it leads.
@@ -121,8 +144,9 @@ impl Policy {
         let text = encoding_rs::UTF_8.decode(&content).0;
         gathered.secrets.extend(values::secrets(&text, credential));
         if trusted.is_some() {
-            gathered.hosts.extend(values::hosts(&text, credential));
+            gathered.hosts.extend(values::hosts(&text, &credential.host_keys));
         }
+        gathered.sources.push((path.to_owned(), trusted.clone()));
         match place {
             Some(place) => gathered.home_files.push((place, content)),
             None => gathered.readable.extend(trusted),

@@ -3,15 +3,17 @@
 //! JSON, YAML, TOML, INI and dotenv files all write `key: value` or `key = value`, as does the JSON inside gcloud's
 //! database. Any other line is taken as bare words, as in a token file or a `.netrc`.
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
 use url::Url;
 
-use super::Credential;
+use super::{Credential, SecretValue};
 
 /// A shorter part of a value is more likely a user name or a port than a secret.
 const SHORTEST_PART: usize = 8;
+const PART_SEPARATORS: [char; 6] = [' ', '\t', ':', '@', ',', '"'];
 const NOT_SECRET: [&str; 3] = ["password", "localhost", "username"];
 
 static PAIR: LazyLock<Regex> = LazyLock::new(|| {
@@ -32,7 +34,7 @@ pub fn secrets(text: &str, credential: &Credential) -> Vec<String> {
         if !is_structure && values.iter().all(|value| value == "=") {
             values = spellings(line.trim_start_matches("- ").trim_end_matches(','));
         }
-        let parts = values.iter().flat_map(|value| value.split([' ', '\t', ':', '@', ',', '"']));
+        let parts = values.iter().flat_map(|value| value.split(PART_SEPARATORS));
         let parts: Vec<_> = parts.filter(|part| part.len() >= SHORTEST_PART).map(str::to_owned).collect();
         secrets.extend(values.into_iter().chain(parts));
     }
@@ -41,10 +43,26 @@ pub fn secrets(text: &str, credential: &Credential) -> Vec<String> {
     secrets
 }
 
-pub fn hosts(text: &str, credential: &Credential) -> Vec<String> {
+/// The secrets to put stand-ins for. Of a line such as `login me password X`, that is `X`: the rest must stay readable.
+pub fn to_replace(text: &str, credential: &Credential) -> Vec<SecretValue> {
+    let all: HashSet<_> = secrets(text, credential).into_iter().collect();
+    let has_secret_part = |value: &str| value.split(PART_SEPARATORS).any(|part| part != value && all.contains(part));
+    let value = |written: &String| {
+        let unescaped = serde_json::from_str(&format!("\"{written}\"")).ok().filter(|read| all.contains(read));
+        SecretValue { written: written.clone(), sent: unescaped.unwrap_or_else(|| written.clone()) }
+    };
+    all.iter().filter(|value| !has_secret_part(value)).map(value).collect()
+}
+
+/// The hosts of the URLs under `keys`.
+pub fn hosts(text: &str, keys: &[String]) -> Vec<String> {
     let text: String = text.split_inclusive('\n').filter(|line| !line.trim_start().starts_with('#')).collect();
-    let urls = values_of(&text, &credential.host_keys).filter_map(|value| Url::parse(&value).ok());
-    urls.filter_map(|url| Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?))).collect()
+    values_of(&text, keys).filter_map(|value| host_of(&value)).collect()
+}
+
+pub fn host_of(url: &str) -> Option<String> {
+    let url = Url::parse(url).ok()?;
+    Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?))
 }
 
 fn values_of(text: &str, keys: &[String]) -> impl Iterator<Item = String> {
@@ -102,6 +120,6 @@ mod tests {
     fn a_kubeconfig_gives_its_clusters_as_hosts() {
         let config = "clusters:\n- cluster:\n    server: https://k8s.example.com\n- cluster:\n    \
                       server: \"https://127.0.0.1:6443\"\n#   server: https://old.example.com\n";
-        assert_eq!(hosts(config, &built_in()["kubectl"]), ["k8s.example.com:443", "127.0.0.1:6443"]);
+        assert_eq!(hosts(config, &built_in()["kubectl"].host_keys), ["k8s.example.com:443", "127.0.0.1:6443"]);
     }
 }
