@@ -10,7 +10,7 @@ use ctxbox::tools::{Call, Session, Workspace, index, search};
 use ctxbox_policy::host::Host;
 use ctxbox_policy::plan::{Additions, Planner};
 use ctxbox_policy::project::Project;
-use ctxbox_sandbox::Tier;
+use ctxbox_sandbox::Capabilities;
 use tempfile::TempDir;
 
 const INPUT_BYTES: usize = 1 << 20;
@@ -114,8 +114,9 @@ fn policy(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("policy");
     group.bench_function("check for edits", |bencher| bencher.iter(load));
     group.bench_function("plan a run", |bencher| {
-        bencher
-            .iter(|| planner.plan(&policy, Tier::Namespaces, &Additions::default(), true).expect("nothing is refused"));
+        bencher.iter(|| {
+            planner.plan(&policy, Capabilities::ALL, &Additions::default(), true).expect("nothing is refused")
+        });
     });
     group.bench_function("check a command", |bencher| {
         let script = "cd api && cargo test 2>&1 | tail -n \"$(nproc)\"; git status";

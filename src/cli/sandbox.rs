@@ -35,7 +35,7 @@ pub enum Command {
     },
     /// Put back files that were moved to quarantine
     Restore {
-        /// Paths in the project [default: all]
+        /// Paths in the project; with none, what is there is listed
         paths: Vec<PathBuf>,
         /// Only show what is there
         #[arg(long)]

@@ -11,7 +11,6 @@ use super::Options;
 use crate::mcp::{http, stdio};
 use crate::tools::Workspaces;
 use ctxbox_policy::host::Host;
-use ctxbox_run::quarantine;
 
 #[derive(Args, Default)]
 #[command(next_help_heading = "HTTP")]
@@ -42,7 +41,6 @@ pub struct Serve {
 impl Serve {
     pub(super) fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
         let workspaces = Workspaces::new(self.host()?, options.project.clone(), options.choice());
-        workspaces.find(None).iter().for_each(|workspace| quarantine::sweep_after_crash(&workspace.state));
         let Some(address) = self.http else {
             return stdio::serve(workspaces).map(|()| ExitCode::SUCCESS);
         };

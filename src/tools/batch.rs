@@ -76,19 +76,19 @@ fn run_one(call: &Call, request: &Request, command: &Command, batch_began: Insta
     let script = request.script(command, request.timeout.map(|timeout| timeout.saturating_sub(used)));
     anyhow::ensure!(script.timeout != Some(Duration::ZERO), "not run: the batch had timed out");
     let _turn = Turn::wait(&call.caller(), call.workspace.policy()?.limits.concurrent_runs)?;
-    let run = script::start(call, &script, None)?;
+    let run = script::start(call, &script, None, false)?;
     let name = clip(&command.label, LABEL_BYTES).into_owned();
     let label = RunLabel { stem: format!("batch:{name}"), origin: RunOrigin { name: Some(name), inputs: Vec::new() } };
-    let (capture, outcome) = script::follow(call, &script, run, label, true)?;
+    let (capture, finished) = script::follow(call, &script, run, label, true)?;
     let room = (INLINE_LIMIT / request.commands.len()).max(LEAST_ROOM);
     let ending = Ending {
-        status: Some(outcome.status()),
+        status: Some(finished.status()),
         inline_limit: room,
         digest_limit: room.min(DIGEST_LIMIT),
-        ..script::ending(&outcome)
+        ..script::ending(&finished)
     };
-    let is_shown_whole = outcome.bytes.iter().sum::<u64>() <= room as u64;
-    Ok(Part { reply: script::reply(capture, &outcome, &ending, &script.code), is_shown_whole })
+    let is_shown_whole = finished.bytes.iter().sum::<u64>() <= room as u64;
+    Ok(Part { reply: script::reply(capture, &finished, &ending, &script.code), is_shown_whole })
 }
 
 fn assemble(call: &Call, request: &Request, parts: Vec<Part>) -> Reply {
@@ -105,7 +105,7 @@ fn assemble(call: &Call, request: &Request, parts: Vec<Part>) -> Reply {
         outcomes.extend(reply.usage.outcome);
     }
     whole.usage.subject = Some(clip(&subjects.join("; "), script::SUBJECT_BYTES).into_owned());
-    whole.usage.outcome = outcomes.iter().find(|outcome| *outcome != "exit 0").or(outcomes.first()).cloned();
+    whole.usage.outcome = outcomes.iter().find(|finished| *finished != "exit 0").or(outcomes.first()).cloned();
     // What is shown whole has answered already.
     if !request.queries.is_empty() && (request.search_everything || !unseen.is_empty()) {
         let sources = (!request.search_everything).then_some(unseen.as_slice());

@@ -18,7 +18,7 @@ use super::capture::{self, Capture, Stream};
 use super::{Call, Reply, script, stats, upkeep};
 use crate::languages::Script;
 use ctxbox_policy::Refusal;
-use ctxbox_run::{End, Options, Outcome, Progress, Reach, Run, Steer};
+use ctxbox_run::{End, Finished, Options, Prepared, Progress, Reach, Steer};
 use ctxbox_sandbox::{Exit, Output};
 
 /// As with env(1) and timeout(1): the wrapper failed, and the command did not run.
@@ -42,7 +42,7 @@ pub struct Request {
     pub report: Option<PathBuf>,
 }
 
-pub struct Finished {
+pub struct Ran {
     pub exit_code: u8,
     /// With `digest`.
     pub reply: Option<Reply>,
@@ -51,7 +51,7 @@ pub struct Finished {
 }
 
 /// Call it before any other thread starts, so that the signals reach none of them. It closes the call's session.
-pub fn run(call: &Call, request: &Request) -> anyhow::Result<Finished> {
+pub fn run(call: &Call, request: &Request) -> anyhow::Result<Ran> {
     let file = request.report.as_deref().map(ReportFile::create).transpose().context("cannot write the report")?;
     let ran = run_confined(call, request);
     call.session.close();
@@ -59,16 +59,16 @@ pub fn run(call: &Call, request: &Request) -> anyhow::Result<Finished> {
         let account = ran.as_ref().map_or_else(report::of_failure, |(_, account)| account.clone());
         file.write(&account).context("cannot write the report")?;
     }
-    ran.map(|(finished, _)| finished)
+    ran.map(|(ran, _)| ran)
 }
 
 /// Also gives the account for the report.
-fn run_confined(call: &Call, request: &Request) -> anyhow::Result<(Finished, Value)> {
+fn run_confined(call: &Call, request: &Request) -> anyhow::Result<(Ran, Value)> {
     let signals = take_signals()?;
     let words: Vec<_> = request.arguments.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     let output = if request.digest { Output::CapturedWithInput } else { passthrough() };
     let mut run =
-        Run::prepare(&call.caller(), Options { output, more_to_come: false, ..Options::for_tool(Reach::Policy) })?;
+        Prepared::new(&call.caller(), Options { output, more_to_come: false, ..Options::for_tool(Reach::Policy) })?;
     let policy = run.policy.clone();
     policy.check_words(&words).map_err(Refusal::from)?;
     policy.ignored.iter().for_each(|ignored| eprintln!("ctxbox: {ignored}"));
@@ -78,7 +78,8 @@ fn run_confined(call: &Call, request: &Request) -> anyhow::Result<(Finished, Val
         run.enter(&here)?;
     }
     let code = words.join(" ");
-    run.start(Script { arguments: request.arguments.clone(), ..Script::default() }, &code)?;
+    let timeout = Duration::from_secs(policy.limits.timeout_s.into());
+    let run = run.start(Script { arguments: request.arguments.clone(), ..Script::default() }, &code, Some(timeout))?;
 
     let options = capture::Options {
         label: "run".into(),
@@ -88,7 +89,7 @@ fn run_confined(call: &Call, request: &Request) -> anyhow::Result<(Finished, Val
     };
     let mut capture = request.digest.then(|| Capture::new(call, options));
     let output_limit = if request.digest { u64::from(policy.limits.output_mb) << 20 } else { u64::MAX };
-    let outcome = run.follow(Duration::from_secs(policy.limits.timeout_s.into()), output_limit, |progress| {
+    let finished = run.follow(output_limit, |progress| {
         match (progress, &mut capture) {
             (Progress::Output(stream, data), Some(capture)) => capture.push(stream, data),
             (Progress::Output(stream, data), None) if pass_on(stream, data).is_err() => {
@@ -99,28 +100,28 @@ fn run_confined(call: &Call, request: &Request) -> anyhow::Result<(Finished, Val
         signals.try_recv().map_or(Steer::Continue, Steer::Signal)
     })?;
 
-    let reply = capture.map(|capture| script::reply(capture, &outcome, &script::ending(&outcome), &code));
+    let reply = capture.map(|capture| script::reply(capture, &finished, &script::ending(&finished), &code));
     reply.iter().for_each(|reply| stats::record(call, "run", reply));
     reply.iter().for_each(|reply| upkeep::before_exit(call, reply));
-    let notes = if reply.is_none() { notes(&outcome, &words) } else { Vec::new() };
-    let account = report::of_run(&words, &outcome, &policy, &ctxbox_run::support(&call.workspace.host, &policy)?);
-    Ok((Finished { exit_code: outcome.exit_code(), reply, notes }, account))
+    let notes = if reply.is_none() { notes(&finished, &words) } else { Vec::new() };
+    let account = report::of_run(&words, &finished, &policy, &ctxbox_run::support(&call.workspace.host, &policy)?);
+    Ok((Ran { exit_code: finished.exit_code(), reply, notes }, account))
 }
 
-fn notes(outcome: &Outcome, words: &[String]) -> Vec<String> {
+fn notes(finished: &Finished, words: &[String]) -> Vec<String> {
     let is_shell_line = words.first().is_some_and(|program| program.contains([' ', '=']));
-    let status = match outcome.end {
+    let status = match finished.end {
         // The exit status says it all.
         End::Exit(Exit::Code(_) | Exit::Signal(_)) => None,
         End::Exit(Exit::NotStarted { not_found: true, .. }) if is_shell_line => {
-            Some(format!("ctxbox: {}; for shell syntax, use `ctxbox run -- sh -c 'LINE'`", outcome.status()))
+            Some(format!("ctxbox: {}; for shell syntax, use `ctxbox run -- sh -c 'LINE'`", finished.status()))
         }
-        _ => Some(format!("ctxbox: {}", outcome.status())),
+        _ => Some(format!("ctxbox: {}", finished.status())),
     };
     status
         .iter()
-        .chain(&outcome.notes)
-        .map(|note| crate::output::Redactor::new(outcome.secrets.clone()).redact(note).into_owned())
+        .chain(&finished.notes)
+        .map(|note| crate::output::Redactor::new(finished.secrets.clone()).redact(note).into_owned())
         .collect()
 }
 

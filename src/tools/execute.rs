@@ -12,9 +12,9 @@ pub fn run(call: &Call, request: &Request, background: bool) -> anyhow::Result<R
         return jobs::start(call, request, label);
     }
     let _turn = Turn::wait(&call.caller(), call.workspace.policy()?.limits.concurrent_runs)?;
-    let run = script::start(call, request, None)?;
-    let (capture, outcome) = script::follow(call, request, run, label, false)?;
-    Ok(script::reply(capture, &outcome, &script::ending(&outcome), &request.code))
+    let run = script::start(call, request, None, false)?;
+    let (capture, finished) = script::follow(call, request, run, label, false)?;
+    Ok(script::reply(capture, &finished, &script::ending(&finished), &request.code))
 }
 
 pub fn run_over_file(call: &Call, request: &Request, path: &Path) -> anyhow::Result<Reply> {
@@ -22,7 +22,7 @@ pub fn run_over_file(call: &Call, request: &Request, path: &Path) -> anyhow::Res
     let _turn = Turn::wait(&call.caller(), policy.limits.concurrent_runs)?;
     let input = Input::open(call, &policy, path)?;
     let label = input.label(request.language, path);
-    let run = script::start(call, request, Some(input))?;
-    let (capture, outcome) = script::follow(call, request, run, label, false)?;
-    Ok(script::reply(capture, &outcome, &script::ending(&outcome), &request.code))
+    let run = script::start(call, request, Some(input), false)?;
+    let (capture, finished) = script::follow(call, request, run, label, false)?;
+    Ok(script::reply(capture, &finished, &script::ending(&finished), &request.code))
 }

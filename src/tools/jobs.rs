@@ -11,7 +11,7 @@ use super::capture::{self, Capture, Ending};
 use super::script::{self, Request};
 use super::{Call, Reply, locked};
 use crate::output::one_line;
-use ctxbox_run::{Progress, Run, Steer};
+use ctxbox_run::{Progress, Running, Steer};
 
 const MAX_RUNNING: usize = 32;
 /// Older results are forgotten. Their output stays in the store.
@@ -57,7 +57,7 @@ pub(super) fn start(call: &Call, request: &Request, label: String) -> anyhow::Re
     let mut jobs = locked(&call.session.jobs.0);
     let running = jobs.values().filter(|job| job.is_running()).count();
     ensure!(running < MAX_RUNNING, "{MAX_RUNNING} jobs are running already; stop one with ctx_job");
-    let run = script::start(call, request, None)?;
+    let run = script::start(call, request, None, true)?;
     let options = capture::Options {
         label: label.into(),
         intent: request.intent.clone(),
@@ -122,12 +122,10 @@ impl Job {
         matches!(*locked(&self.state), State::Running(_))
     }
 
-    fn follow(&self, call: &Call, run: Run, code: &str) {
-        let limits = run.policy.limits;
-        let (timeout, output_limit) =
-            (Duration::from_secs(limits.job_timeout_s.into()), u64::from(limits.output_mb) << 20);
+    fn follow(&self, call: &Call, run: Running, code: &str) {
+        let output_limit = u64::from(run.policy().limits.output_mb) << 20;
         let (mut flushed, mut checked, mut is_dirty) = (Instant::now(), Instant::now(), false);
-        let outcome = run.follow(timeout, output_limit, |progress| {
+        let finished = run.follow(output_limit, |progress| {
             if let State::Running(capture) = &mut *locked(&self.state) {
                 if let Progress::Output(stream, data) = progress {
                     capture.push(stream, data);
@@ -146,11 +144,11 @@ impl Job {
         });
         let mut state = locked(&self.state);
         if let State::Running(capture) = std::mem::replace(&mut *state, State::Ended(Reply::default())) {
-            *state = State::Ended(outcome.map_or_else(Reply::from, |outcome| {
+            *state = State::Ended(finished.map_or_else(Reply::from, |finished| {
                 script::reply(
                     *capture,
-                    &outcome,
-                    &Ending { status: Some(outcome.status()), ..script::ending(&outcome) },
+                    &finished,
+                    &Ending { status: Some(finished.status()), ..script::ending(&finished) },
                     code,
                 )
             }));

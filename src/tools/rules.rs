@@ -10,7 +10,7 @@ use super::{Reply, Workspace, locked};
 use ctxbox_egress::rule::{Client, Rule, Target};
 use ctxbox_policy::hosts::HostName;
 use ctxbox_policy::plan::Additions;
-use ctxbox_policy::{Policy, PrivateFolders, Tier, trust};
+use ctxbox_policy::{Policy, PrivateFolders, trust};
 use ctxbox_sandbox::paths::real_path;
 
 pub fn show(workspace: &Workspace, as_json: bool) -> anyhow::Result<Reply> {
@@ -64,9 +64,18 @@ pub fn why(workspace: &Workspace, subject: &str) -> anyhow::Result<Reply> {
 
 /// Never shows the value.
 fn why_variable(workspace: &Workspace, policy: &Arc<Policy>, name: &str) -> anyhow::Result<String> {
-    let plan = locked(&workspace.planner).plan(policy, Tier::Namespaces, &Additions::default(), false)?;
+    let plan = locked(&workspace.planner).plan(
+        policy,
+        ctxbox_run::capabilities(&workspace.host, policy),
+        &Additions::default(),
+        false,
+    )?;
     let [tmp, home, cache, run] = Default::default();
-    let given = policy.environment(&plan, Tier::Namespaces, &PrivateFolders { tmp, home, cache, run });
+    let given = policy.environment(
+        &plan,
+        ctxbox_run::capabilities(&workspace.host, policy),
+        &PrivateFolders { tmp, home, cache, run },
+    );
     Ok(match (given.get(name), workspace.host.variable(name)) {
         (Some(value), Some(own)) if value == own => format!("allowed: ${name} is passed to code"),
         (Some(_), _) => format!("allowed: ${name} is set by ctxbox, to a value of its own"),
@@ -102,7 +111,12 @@ fn why_host(policy: &Policy, host: &HostName, port: Option<u16>) -> [String; 2] 
 }
 
 fn why_path(workspace: &Workspace, policy: &Arc<Policy>, path: &Path) -> anyhow::Result<[String; 2]> {
-    let plan = locked(&workspace.planner).plan(policy, Tier::Namespaces, &Additions::default(), false)?;
+    let plan = locked(&workspace.planner).plan(
+        policy,
+        ctxbox_run::capabilities(&workspace.host, policy),
+        &Additions::default(),
+        false,
+    )?;
     let real = real_path(path);
     Ok([("read", false), ("write", true)].map(|(action, write)| {
         let as_written = if policy.is_beyond_its_denial(&real) { Ok(()) } else { policy.check_not_hidden(path) };

@@ -13,7 +13,7 @@ use crate::knowledge::store::RunLabel;
 use crate::languages::{FileVariables, Language, Places};
 use crate::output::{Redactor, clip};
 use ctxbox_policy::{PROJECT_PROGRAMS, Policy, Refusal};
-use ctxbox_run::{End, Options, Outcome, Progress, Reach, Run, Steer};
+use ctxbox_run::{End, Finished, Options, Prepared, Progress, Reach, Running, Steer};
 use ctxbox_sandbox::Exit;
 
 /// How much of a script the statistics keep.
@@ -49,9 +49,11 @@ impl Request {
 }
 
 /// With an `input`, the run is read-only.
-pub(super) fn start(call: &Call, request: &Request, input: Option<Input>) -> anyhow::Result<Run> {
-    let mut run =
-        Run::prepare(&call.caller(), Options::for_tool(if input.is_some() { Reach::ReadOnly } else { Reach::Policy }))?;
+pub(super) fn start(call: &Call, request: &Request, input: Option<Input>, background: bool) -> anyhow::Result<Running> {
+    let mut run = Prepared::new(
+        &call.caller(),
+        Options::for_tool(if input.is_some() { Reach::ReadOnly } else { Reach::Policy }),
+    )?;
     request.check_commands(&run.policy)?;
     if let Some(folder) = &request.cwd {
         run.enter(&call.workspace.host.expand(folder, Path::new("")))?;
@@ -69,8 +71,9 @@ pub(super) fn start(call: &Call, request: &Request, input: Option<Input>) -> any
     if let Some(input) = input {
         script.environment.extend(input.hand_to(&run, variables == FileVariables::PathsAndContent)?);
     }
-    run.start(script, &request.code)?;
-    Ok(run)
+    let job_time = Duration::from_secs(run.policy.limits.job_timeout_s.into());
+    let timeout = if background { job_time } else { request.wall_time(&run.policy) };
+    run.start(script, &request.code, Some(timeout))
 }
 
 /// The first program of this name that code is able to run. The package nearest to the working folder comes first.
@@ -88,10 +91,10 @@ pub(super) fn find_program(policy: &Policy, project: &Path, working_folder: &Pat
 pub(super) fn follow(
     call: &Call,
     request: &Request,
-    run: Run,
+    run: Running,
     label: impl Into<RunLabel>,
     keep: bool,
-) -> anyhow::Result<(Capture, Outcome)> {
+) -> anyhow::Result<(Capture, Finished)> {
     let options = capture::Options {
         label: label.into(),
         intent: request.intent.clone(),
@@ -99,23 +102,23 @@ pub(super) fn follow(
         keep,
     };
     let mut capture = Capture::new(call, options);
-    let (timeout, output_limit) = (request.wall_time(&run.policy), u64::from(run.policy.limits.output_mb) << 20);
-    let outcome = run.follow(timeout, output_limit, |progress| {
+    let output_limit = u64::from(run.policy().limits.output_mb) << 20;
+    let finished = run.follow(output_limit, |progress| {
         if let Progress::Output(stream, data) = progress {
             capture.push(stream, data);
         }
         if call.cancel.is_cancelled() { Steer::Stop } else { Steer::Continue }
     })?;
-    Ok((capture, outcome))
+    Ok((capture, finished))
 }
 
 /// The reply, with what the statistics keep of the run.
-pub(super) fn reply(capture: Capture, outcome: &Outcome, ending: &capture::Ending, code: &str) -> Reply {
+pub(super) fn reply(capture: Capture, finished: &Finished, ending: &capture::Ending, code: &str) -> Reply {
     let mut reply = capture.finish(ending);
-    let redactor = Redactor::new(outcome.secrets.clone());
+    let redactor = Redactor::new(finished.secrets.clone());
     reply.usage.subject = Some(subject(code, &redactor));
-    reply.usage.outcome = Some(outcome.status());
-    reply.usage.refusals = outcome.refusals.iter().map(|refusal| redactor.redact(&refusal.subject).into()).collect();
+    reply.usage.outcome = Some(finished.status());
+    reply.usage.refusals = finished.refusals.iter().map(|refusal| redactor.redact(&refusal.subject).into()).collect();
     reply
 }
 
@@ -124,18 +127,18 @@ pub(super) fn subject(code: &str, redactor: &Redactor) -> String {
     clip(&redactor.redact(&clip(code, REDACTED_BYTES)), SUBJECT_BYTES).into_owned()
 }
 
-pub(super) fn ending(outcome: &Outcome) -> capture::Ending {
-    let failed = !outcome.end.is_success() && outcome.end != End::Stopped;
+pub(super) fn ending(finished: &Finished) -> capture::Ending {
+    let failed = !finished.end.is_success() && finished.end != End::Stopped;
     // This is how grep, diff and test say "no". The status still shows, but the call did not go wrong.
-    let is_plain_no = outcome.end == End::Exit(Exit::Code(1))
-        && outcome.bytes[1] == 0
-        && outcome.bytes[0] <= capture::INLINE_LIMIT as u64;
-    let status = (!outcome.end.is_success()).then(|| outcome.status());
+    let is_plain_no = finished.end == End::Exit(Exit::Code(1))
+        && finished.bytes[1] == 0
+        && finished.bytes[0] <= capture::INLINE_LIMIT as u64;
+    let status = (!finished.end.is_success()).then(|| finished.status());
     capture::Ending {
         status,
         failed,
         is_error: failed && !is_plain_no,
-        notes: outcome.notes.clone(),
+        notes: finished.notes.clone(),
         ..capture::Ending::default()
     }
 }

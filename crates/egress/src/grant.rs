@@ -16,7 +16,7 @@ use crate::upstream::Upstream;
 use ctxbox_policy::host::Host;
 use ctxbox_policy::hosts::HostList;
 use ctxbox_policy::{Policy, Refusal};
-use ctxbox_sandbox::Tier;
+use ctxbox_sandbox::Capabilities;
 use ctxbox_sandbox::lock::locked;
 
 /// `ALL_PROXY` is an `http://` URL too, since Python's clients fail on a SOCKS one without an extra package.
@@ -50,8 +50,10 @@ pub struct Grant {
     pub readable: Vec<PathBuf>,
     /// As the tool spells them, which may be through a link.
     pub sockets: Vec<PathBuf>,
-    /// For Seatbelt, which shares the host's loopback.
+    /// For a sandbox that shares the host's loopback.
     pub loopback_ports: Vec<u16>,
+    /// There too: a port that code may ask for, and the one that it reaches instead.
+    pub loopback_redirects: Vec<(u16, u16)>,
     pub secrets: Vec<String>,
     /// Credentials that are granted, but were left out.
     withheld: Vec<Refusal>,
@@ -78,7 +80,7 @@ impl Egress {
         &self,
         host: &Host,
         policy: &Policy,
-        tier: Tier,
+        can: Capabilities,
         network: Option<&Network>,
     ) -> anyhow::Result<Grant> {
         let gathered = policy.gather_credentials();
@@ -98,14 +100,14 @@ impl Egress {
             grant.secrets = shared.secrets.iter().cloned().collect();
             shared.set_rule(&rule);
         }
-        if tier == Tier::Landlock {
-            refuse_without_namespaces(&hosts, &grant)?;
+        if !can.reaches_proxy {
+            refuse_without_a_proxy(&hosts, &grant)?;
         }
         if !hosts.is_empty() {
             let upstream = Upstream::of(host)?;
             let gate = locked(&self.shared).gate.get_or_insert_with(|| Gate::new(rule.clone(), upstream)).clone();
             let opened = match network {
-                _ if tier == Tier::Seatbelt => grant.open_on_host(gate, &hosts, &rule),
+                _ if !can.own_network => grant.open_on_host(gate, &hosts, &rule),
                 Some(network) => self.open_inside(&mut grant, gate, network),
                 None => anyhow::bail!("network.allow needs a network namespace, and this run has none"),
             };
@@ -187,15 +189,15 @@ impl Grant {
 }
 
 /// Landlock can tell ports apart but not hosts, so code that could reach the proxy could reach anything on that port.
-fn refuse_without_namespaces(hosts: &HostList, grant: &Grant) -> Result<(), Refusal> {
+fn refuse_without_a_proxy(hosts: &HostList, grant: &Grant) -> Result<(), Refusal> {
     let Some(subject) = hosts.entries().next().or(grant.sockets.first().map(|socket| socket.display().to_string()))
     else {
         return Ok(());
     };
     Err(Refusal::new(
         subject,
-        "is granted, but the landlock tier has no network namespace to hold code to the list, so nothing ran. Allow \
-         user namespaces (`ctxbox doctor` says how), or remove it from network.allow or credentials.grant",
+        "is granted, but with no broker and no network namespace nothing can hold code to the list, so nothing ran. \
+         See what `ctxbox doctor` advises, or remove it from network.allow or credentials.grant",
     ))
 }
 

@@ -7,7 +7,7 @@ use ctxbox_sandbox::PrivateFolders;
 
 use super::plan::{Access, Link, Plan};
 use super::system::SYSTEM;
-use super::{Policy, Tier};
+use super::{Capabilities, Policy};
 
 /// The shell sets these itself, so code that uses one misses nothing.
 const SHELL_VARIABLES: [&str; 7] = ["_", "PWD", "OLDPWD", "SHLVL", "HOSTNAME", "COLUMNS", "LINES"];
@@ -17,7 +17,7 @@ pub const PROJECT_PROGRAMS: [&str; 3] = [".venv/bin", "venv/bin", "node_modules/
 
 impl Policy {
     /// `folders` are as code sees them.
-    pub fn environment(&self, plan: &Plan, tier: Tier, folders: &PrivateFolders) -> BTreeMap<String, String> {
+    pub fn environment(&self, plan: &Plan, can: Capabilities, folders: &PrivateFolders) -> BTreeMap<String, String> {
         let text = |path: &Path| path.display().to_string();
         let in_cache = |value: &str| value.replace("{cache}", &text(&folders.cache));
         let mut variables: BTreeMap<_, _> =
@@ -32,7 +32,7 @@ impl Policy {
         for build in &SYSTEM.build_folders {
             let folder = self.root.join(&build.folder);
             let is_writable = plan.governing(&folder).is_some_and(|entry| entry.access == Access::Write);
-            if !is_writable || (tier == Tier::Landlock && !folder.exists()) {
+            if !is_writable || (!can.creates_beside_protected && !folder.exists()) {
                 variables.insert(build.variable.clone(), in_cache(&build.value));
             }
         }

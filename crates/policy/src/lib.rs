@@ -34,7 +34,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use access::Refusal;
 pub use commands::{CommandError, without_inert_documents};
-pub use ctxbox_sandbox::{Limits, PrivateFolders, Tier};
+pub use ctxbox_sandbox::{Capabilities, Limits, PrivateFolders, Tier};
 pub use environment::PROJECT_PROGRAMS;
 pub use file::{GitAccess, HookSettings, PrivateAddresses, ProjectAccess, StoreSettings};
 pub use open::{OpenError, Opened};

@@ -15,7 +15,6 @@ use anyhow::{Context, bail};
 use rustix::fs::CWD;
 
 pub(super) use self::guard::Guard;
-pub use self::guard::sweep_after_crash;
 use crate::ProjectState;
 use ctxbox_sandbox::nofollow;
 use ctxbox_sandbox::paths::create_private_dir;
@@ -68,15 +67,23 @@ pub fn list(state: &ProjectState) -> String {
     if lines.is_empty() { "Nothing is in quarantine.".into() } else { lines }
 }
 
-/// Puts back the newest version of each of `paths`, or of everything. It never overwrites.
+/// Puts back the newest version of each of `paths`. It never overwrites. Code may have planted any of the items, so with
+/// no path it only lists them.
 pub fn restore(state: &ProjectState, paths: &[PathBuf]) -> anyhow::Result<String> {
+    if paths.is_empty() {
+        let advice = "Nothing was restored, as code may have planted these. Read one, then run `ctxbox restore PATH`.";
+        return Ok(list(state) + if items(state).is_empty() { "" } else { advice });
+    }
     let wanted: Vec<_> = paths.iter().map(|path| state.project.root.join(path)).collect();
     let mut items = items(state);
-    items.retain(|item| wanted.is_empty() || wanted.contains(&item.origin));
+    items.retain(|item| wanted.contains(&item.origin));
     if let Some(unknown) = wanted.iter().find(|path| !items.iter().any(|item| item.origin == **path)) {
         bail!("{} is not in quarantine; `ctxbox restore --list` shows what is", unknown.display());
     }
-    let mut reply = String::from(if items.is_empty() { "Nothing is in quarantine." } else { "" });
+    if let Some(name) = guard::watched(state).iter().find(|name| wanted.iter().any(|path| name.starts_with(path))) {
+        bail!("code is still running, so {} would be moved again; restore it once that has ended", name.display());
+    }
+    let mut reply = String::new();
     for Item { slot, origin } in items {
         if origin.symlink_metadata().is_ok() {
             reply += &format!("{} exists, so this version stays at {}\n", origin.display(), slot.join(ITEM).display());

@@ -17,7 +17,7 @@ use ctxbox_policy::plan::Additions;
 use ctxbox_policy::{Policy, PrivateFolders};
 use ctxbox_sandbox::lock::locked;
 use ctxbox_sandbox::paths::create_private_dir;
-use ctxbox_sandbox::{HOST_NAME, Network, Output, Probe, Sandbox, Scratch, Setup, Support, Tier};
+use ctxbox_sandbox::{Capabilities, HOST_NAME, Network, Output, Probe, Sandbox, Scratch, Setup, Support};
 use tokio_util::sync::CancellationToken;
 
 /// How long a closing session waits for its killed runs to be swept up.
@@ -33,7 +33,7 @@ pub fn support(host: &Host, policy: &Policy) -> anyhow::Result<Support> {
     };
     let support = probed.take().map_or_else(probe, Ok)?;
     let support = probed.insert(support).clone();
-    if support.tier > policy.required_tier && support.tier != Tier::Seatbelt {
+    if !support.is_at_least(policy.required_tier) {
         let cause = support.weaker_because.unwrap_or_default();
         bail!(
             "nothing was run: sandbox.require is \"{}\", and only the {} tier starts here. {cause}",
@@ -42,6 +42,11 @@ pub fn support(host: &Host, policy: &Policy) -> anyhow::Result<Support> {
         );
     }
     Ok(support)
+}
+
+/// For questions about the policy, which have an answer even where no sandbox starts.
+pub fn capabilities(host: &Host, policy: &Policy) -> Capabilities {
+    support(host, policy).map_or(Capabilities::ALL, |support| support.capabilities())
 }
 
 #[derive(Default)]
@@ -72,7 +77,7 @@ impl Lease {
     /// As code sees it. Without mounts the session's runs share a parent folder.
     pub fn own_folder(&self, setup: &Setup) -> PathBuf {
         let parent = setup.seen_inside().run;
-        if setup.tier == Tier::Namespaces { parent } else { parent.join(self.number.to_string()) }
+        if setup.capabilities().own_root { parent } else { parent.join(self.number.to_string()) }
     }
 
     pub fn end(self, sandbox: Sandbox) {
@@ -94,17 +99,18 @@ impl Runner {
         options: Options,
     ) -> anyhow::Result<(Lease, Sandbox, Grant)> {
         let state = &caller.state;
-        let Support { tier, landlock_abi, .. } = support(&state.host, policy)?;
-        let shared = self.shared(caller, tier)?;
+        let support = support(&state.host, policy)?;
+        let can = support.capabilities();
+        let shared = self.shared(caller, can)?;
         let read_only = options.reach == Reach::ReadOnly;
         let network = shared.network.as_ref().filter(|_| !read_only);
-        let grant = if read_only { Grant::default() } else { self.egress.open(&state.host, policy, tier, network)? };
+        let grant = if read_only { Grant::default() } else { self.egress.open(&state.host, policy, can, network)? };
 
         let online = network.is_some() && !policy.network.is_empty();
         let mut additions = Additions { read_only, online, readable: options.readable, ..Additions::default() };
         additions.readable.extend(grant.readable.iter().cloned());
         additions.sockets.clone_from(&grant.sockets);
-        if tier == Tier::Namespaces {
+        if can.own_root {
             additions.replaced = NAME_FILES.iter().chain(&grant.replaced_files).cloned().collect();
         }
         let throwaway = read_only.then(|| Scratch::new(&state.host.scratch_dir())).transpose()?;
@@ -117,10 +123,15 @@ impl Runner {
         let (cache_layers, layers_lock) = online.then(|| claim_layers(&cache)).flatten().unzip();
 
         let make_setup = || -> anyhow::Result<Setup> {
-            let plan = locked(&state.planner).plan(policy, tier, &additions, options.more_to_come)?;
-            let (private, cache_layers, loopback_ports) =
-                (private.clone(), cache_layers.clone(), grant.loopback_ports.clone());
-            Ok(Setup { tier, landlock_abi, plan, private, cache_layers, limits: policy.limits, loopback_ports })
+            let plan = locked(&state.planner).plan(policy, can, &additions, options.more_to_come)?;
+            Ok(Setup {
+                judges_reads: can.broker && (options.sees_every_read || plan.hides_within(&state.project.root)),
+                cache_layers: cache_layers.clone(),
+                loopback_ports: grant.loopback_ports.clone(),
+                loopback_redirects: grant.loopback_redirects.clone(),
+                has_resolver: grant.replaced_files.iter().any(|(path, _)| path.ends_with("resolv.conf")),
+                ..support.setup(plan, private.clone(), policy.limits)
+            })
         };
         let setup = make_setup()?;
         // Without mounts, the rules name each entry of a folder, which the set-up does not record.
@@ -136,7 +147,7 @@ impl Runner {
         Ok((Lease { shared, number, wants_spare, _throwaway: throwaway, _cache_layers: layers_lock }, sandbox, grant))
     }
 
-    fn shared(&self, caller: &Caller, tier: Tier) -> anyhow::Result<Arc<Shared>> {
+    fn shared(&self, caller: &Caller, can: Capabilities) -> anyhow::Result<Arc<Shared>> {
         let mut shared = locked(&self.shared);
         if caller.runner.is_closed() {
             bail!("the session has ended");
@@ -147,7 +158,7 @@ impl Runner {
         let parent = caller.state.host.scratch_dir();
         // New folders do not cut the session off from its jobs' servers or its proxy.
         let network = || shared.as_ref().and_then(|old| old.network.clone()).map_or_else(Network::new, Ok);
-        let (scratch, network) = (Scratch::new(&parent)?, (tier == Tier::Namespaces).then(network).transpose()?);
+        let (scratch, network) = (Scratch::new(&parent)?, can.own_network.then(network).transpose()?);
         std::thread::spawn(move || Scratch::remove_abandoned(&parent));
         Ok(shared.insert(Arc::new(Shared { spares: Spares::default(), scratch, network })).clone())
     }

@@ -18,6 +18,7 @@ mod launcher;
 mod network;
 mod probe;
 mod process;
+mod refused;
 mod scratch;
 mod sys;
 mod tier;
@@ -41,10 +42,11 @@ pub use network::Network;
 pub use platform::confine_self;
 pub use probe::{NoTier, Probe, Support};
 pub use process::{Event, Output, Sandbox};
+pub use refused::Refused;
 pub use scratch::{PrivateFolders, Scratch};
 pub use sys::reset_child_signal;
-pub use tier::Tier;
-pub use usage::{Limit, Limits, Meter};
+pub use tier::{Capabilities, Tier};
+pub use usage::{Limit, Limits};
 pub use wire::{Ended, Exit, Setup, Start};
 
 /// The machine's name in the `namespaces` tier.

@@ -11,7 +11,7 @@ use nix::unistd::Pid;
 use super::error::{During, Result, Step};
 use super::seatbelt::Profile;
 use super::usage::{TreeUsage, Unnamed};
-use super::{Limit, Sandbox, Setup, SetupError, Tier};
+use super::{Limit, Setup, SetupError, Tier};
 use crate::Limits;
 
 pub(super) const TIERS: &[Tier] = &[Tier::Seatbelt];
@@ -84,19 +84,25 @@ impl Cgroup {
 }
 
 /// The command's process group.
-pub(super) struct Tree(Option<Pid>);
+pub(super) struct Tree(Pid);
 
 impl Tree {
-    pub fn of(sandbox: &Sandbox) -> Self {
-        Self(sandbox.group())
+    pub fn around(command: Pid) -> Self {
+        Self(command)
+    }
+
+    fn column(&self, name: &str) -> String {
+        let listing = Command::new("/bin/ps").args(["-o", name, "-g", &self.0.to_string()]).output();
+        String::from_utf8_lossy(&listing.map(|output| output.stdout).unwrap_or_default()).into_owned()
+    }
+
+    pub fn names(&mut self) -> Vec<String> {
+        self.column("ucomm=").lines().map(|name| name.trim().to_owned()).collect()
     }
 
     pub fn measure(&mut self, _: u64) -> TreeUsage {
-        let listing = self
-            .0
-            .and_then(|group| Command::new("/bin/ps").args(["-o", "rss=", "-g", &group.to_string()]).output().ok());
-        let text = String::from_utf8_lossy(&listing.map(|output| output.stdout).unwrap_or_default()).into_owned();
-        let sizes: Vec<u64> = text.split_whitespace().filter_map(|kibibytes| kibibytes.parse().ok()).collect();
+        let sizes: Vec<u64> =
+            self.column("rss=").split_whitespace().filter_map(|kibibytes| kibibytes.parse().ok()).collect();
         TreeUsage { tasks: sizes.len() as u64, memory_bytes: sizes.iter().sum::<u64>() << 10 }
     }
 

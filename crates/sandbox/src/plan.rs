@@ -130,6 +130,13 @@ impl Plan {
         entry.access != Access::Write && self.above(entry).is_some_and(|above| above.access == Access::Write)
     }
 
+    /// Whether something unreadable lies in the project, or in another folder that code can write.
+    pub fn hides_within(&self, project: &Path) -> bool {
+        let is_writable = |path: &Path| self.entry(path).is_some_and(|entry| entry.access == Access::Write);
+        let mut hidden = self.entries.iter().filter(|entry| !entry.access.can_read());
+        hidden.any(|entry| entry.path.starts_with(project) || entry.path.ancestors().any(is_writable))
+    }
+
     /// A guard that is gone or replaced. A mount goes when its target is removed from outside the sandbox.
     pub fn lost_guard(&self) -> Option<&Path> {
         let mut guards = self.guards.iter().filter_map(|path| self.entry(path));

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::error::{During, Result, Step};
 use super::{Event, Exit, Network, Output, Sandbox, Scratch, Setup, SetupError, Start, Tier, platform};
-use crate::Limits;
 use crate::plan::Plan;
+use crate::{Capabilities, Limits, PrivateFolders};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
 /// Exits with 42 only if a granted file can be written and another cannot be read.
@@ -28,6 +28,8 @@ pub struct Support {
     pub tier: Tier,
     /// The Landlock ABI in use, or 0 on macOS.
     pub landlock_abi: u8,
+    /// Why there is no broker, if there is none.
+    pub no_broker_because: Option<String>,
     /// Why a stronger tier is not in use.
     pub weaker_because: Option<String>,
     /// Whether a delegated cgroup backs the limits.
@@ -59,11 +61,45 @@ impl Support {
         }
         for &tier in tiers {
             match attempt(probe, tier, landlock_abi) {
-                Ok(()) => return Ok(Self { tier, landlock_abi, weaker_because: failures.pop(), has_cgroup }),
+                Ok(()) => {
+                    return Ok(Self {
+                        tier,
+                        landlock_abi,
+                        no_broker_because: Some("this system has none".into()),
+                        weaker_because: failures.pop(),
+                        has_cgroup,
+                    });
+                }
                 Err(error) => failures.push(format!("In the {tier} tier, {error}")),
             }
         }
         Err(NoTier(failures.join(". ")))
+    }
+
+    pub fn capabilities(&self) -> Capabilities {
+        Capabilities::of(self.tier, self.no_broker_because.is_none())
+    }
+
+    /// macOS has one tier, which stands for any.
+    pub fn is_at_least(&self, required: Tier) -> bool {
+        self.tier <= required || self.tier == Tier::Seatbelt
+    }
+
+    /// A set-up with no way to the network.
+    pub fn setup(&self, plan: Plan, private: PrivateFolders, limits: Limits) -> Setup {
+        Setup {
+            tier: self.tier,
+            landlock_abi: self.landlock_abi,
+            broker: self.capabilities().broker,
+            judges_reads: false,
+            plan,
+            private,
+            cache_layers: None,
+            limits,
+            loopback_ports: Vec::new(),
+            loopback_redirects: Vec::new(),
+            has_resolver: false,
+        }
     }
 
     /// The exceptions to the promise that code gets only what the policy grants.
@@ -98,6 +134,10 @@ fn attempt(probe: &Probe, tier: Tier, landlock_abi: u8) -> Result<()> {
     let setup = Setup {
         tier,
         landlock_abi,
+        broker: false,
+        judges_reads: false,
+        loopback_redirects: Vec::new(),
+        has_resolver: false,
         plan: probe.plan.clone(),
         private: scratch.folders.clone(),
         cache_layers: None,

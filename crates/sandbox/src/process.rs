@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{Signal, killpg};
@@ -47,8 +47,6 @@ pub enum Event<'a> {
 pub struct Sandbox {
     pub setup: Setup,
     pub output: Output,
-    /// When the command was sent.
-    pub(super) started: SystemTime,
     socket: UnixStream,
     supervisor: Option<Child>,
     /// The command's process group, once known, in tiers where it shares our process ids.
@@ -74,7 +72,6 @@ impl Sandbox {
         let mut sandbox = Self {
             setup,
             output,
-            started: SystemTime::now(),
             socket,
             supervisor: Some(supervisor),
             group: None,
@@ -108,7 +105,6 @@ impl Sandbox {
 
     pub fn start(&mut self, start: Start) -> Result<()> {
         self.wait_ready()?;
-        self.started = SystemTime::now();
         wire::send(&self.socket, &Order::Start(start), &[]).during(Step::Launch)
     }
 
@@ -130,13 +126,8 @@ impl Sandbox {
         }
     }
 
-    pub(super) fn supervisor_id(&self) -> u32 {
+    fn supervisor_id(&self) -> u32 {
         self.supervisor.as_ref().expect("the supervisor is only taken on drop").id()
-    }
-
-    #[cfg(target_os = "macos")]
-    pub(super) fn group(&self) -> Option<Pid> {
-        self.group
     }
 
     /// The limit that the kernel has enforced, where a cgroup records it.
@@ -187,7 +178,7 @@ impl Sandbox {
     fn receive_report(&mut self) -> Ended {
         let report = wire::receive(&self.socket).map(|(ended, _)| ended).unwrap_or_else(|_| {
             self.end_group();
-            Ended { exit: Exit::Signal(Signal::SIGKILL as i32), opened: Vec::new() }
+            Ended::by(Exit::Signal(Signal::SIGKILL as i32))
         });
         // The group is empty now, and its id may be given to another.
         self.group = None;

@@ -88,6 +88,10 @@ mod tests {
         let setup = Setup {
             tier: Tier::Seatbelt,
             landlock_abi: 0,
+            broker: false,
+            judges_reads: false,
+            loopback_redirects: Vec::new(),
+            has_resolver: false,
             plan: Plan { entries, ..Plan::default() },
             private: PrivateFolders { tmp, home, cache, run },
             cache_layers: None,

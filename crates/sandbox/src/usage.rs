@@ -1,10 +1,12 @@
 //! Measures a running tree against its limits. This works as root and with no cgroup, where no rlimit would.
+//!
+//! The meter is in the supervisor, so the limits hold while nobody reads the output and while the server is stopped.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use super::{Sandbox, platform};
+use super::{PrivateFolders, Setup, platform};
 use serde::{Deserialize, Serialize};
 
 const TREE_INTERVAL: Duration = Duration::from_millis(20);
@@ -28,8 +30,9 @@ pub struct Limits {
     pub job_timeout_s: u32,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Limit {
+    Time,
     Memory,
     Processes,
     Scratch,
@@ -54,7 +57,11 @@ pub(super) struct Unnamed {
     pub on_disk: u64,
 }
 
-pub struct Meter {
+pub(super) struct Meter {
+    limits: Limits,
+    private: PrivateFolders,
+    started: SystemTime,
+    deadline: Option<Instant>,
     tree: platform::Tree,
     unnamed: Unnamed,
     tree_due: Instant,
@@ -62,15 +69,32 @@ pub struct Meter {
 }
 
 impl Meter {
-    pub fn new(sandbox: &Sandbox) -> Self {
+    pub fn new(setup: &Setup, tree: platform::Tree, timeout: Option<Duration>) -> Self {
         let now = Instant::now();
-        let tree = platform::Tree::of(sandbox);
-        Self { tree, unnamed: Unnamed::default(), tree_due: now + TREE_INTERVAL, files_due: now + FILES_INTERVAL }
+        Self {
+            limits: setup.limits,
+            private: setup.seen_inside(),
+            started: SystemTime::now(),
+            deadline: timeout.and_then(|timeout| now.checked_add(timeout)),
+            tree,
+            unnamed: Unnamed::default(),
+            tree_due: now + TREE_INTERVAL,
+            files_due: now + FILES_INTERVAL,
+        }
+    }
+
+    /// How long until a measurement is due.
+    pub fn rest(&self) -> Duration {
+        let due = self.deadline.into_iter().fold(self.tree_due.min(self.files_due), Instant::min);
+        due.saturating_duration_since(Instant::now())
     }
 
     /// Takes the measurements that are due.
-    pub fn exceeded(&mut self, sandbox: &Sandbox) -> Option<Limit> {
-        let limits = &sandbox.setup.limits;
+    pub fn exceeded(&mut self) -> Option<Limit> {
+        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            return Some(Limit::Time);
+        }
+        let limits = self.limits;
         let memory_limit = u64::from(limits.memory_mb) << 20;
         if let Some(usage) = when_due(&mut self.tree_due, TREE_INTERVAL, || self.tree.measure(memory_limit)) {
             if usage.tasks > u64::from(limits.processes) {
@@ -82,8 +106,8 @@ impl Meter {
         }
         let scratch = when_due(&mut self.files_due, FILES_INTERVAL, || {
             self.unnamed = self.tree.unnamed_files();
-            let since = sandbox.started.duration_since(UNIX_EPOCH).unwrap_or_default().saturating_sub(CLOCK_LAG);
-            disk_usage(&sandbox.setup.private.all(), since)
+            let since = self.started.duration_since(UNIX_EPOCH).unwrap_or_default().saturating_sub(CLOCK_LAG);
+            disk_usage(&self.private.all(), since)
         })?;
         let [all, new] = [scratch.all, scratch.new].map(|bytes| bytes + self.unnamed.on_disk);
         (all > u64::from(limits.scratch_mb) << 20 && new > SCRATCH_GRACE_BYTES).then_some(Limit::Scratch)

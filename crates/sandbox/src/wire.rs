@@ -7,6 +7,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
 use rustix::net::{
@@ -15,7 +16,7 @@ use rustix::net::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::{SetupError, Tier};
+use super::{Capabilities, Limit, Refused, SetupError, Tier};
 use crate::plan::{Link, Plan};
 use crate::{Limits, PrivateFolders};
 
@@ -26,17 +27,28 @@ const MAX_DESCRIPTORS: usize = 3;
 pub struct Setup {
     pub tier: Tier,
     pub landlock_abi: u8,
+    pub broker: bool,
+    /// Has the broker judge every read as well, which keeps a file hidden even when the host replaces it.
+    pub judges_reads: bool,
     pub plan: Plan,
     /// As the host sees them.
     pub private: PrivateFolders,
     /// Where changes to the plan's caches are kept.
     pub cache_layers: Option<PathBuf>,
     pub limits: Limits,
-    /// The host's ports that code may reach, on macOS, which has no private network.
+    /// The host's ports that code may reach, where it has no network of its own.
     pub loopback_ports: Vec<u16>,
+    /// There too: a port that code may ask for, and the one that the broker connects it to instead.
+    pub loopback_redirects: Vec<(u16, u16)>,
+    /// Whether something answers DNS in the session's own network.
+    pub has_resolver: bool,
 }
 
 impl Setup {
+    pub fn capabilities(&self) -> Capabilities {
+        Capabilities::of(self.tier, self.broker)
+    }
+
     /// The private folders as code sees them.
     pub fn seen_inside(&self) -> PrivateFolders {
         let home = PathBuf::from(super::PRIVATE_HOME);
@@ -56,6 +68,7 @@ pub struct Start {
     pub folder: OsString,
     pub files: Vec<(PathBuf, Vec<u8>)>,
     pub links: Vec<Link>,
+    pub timeout: Option<Duration>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -78,8 +91,20 @@ pub enum Exit {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Ended {
     pub exit: Exit,
+    /// The limit at which the watchdog ended the run.
+    pub limit: Option<Limit>,
+    /// In order, each once.
+    pub refused: Vec<Refused>,
+    /// The names of the processes that outlived the command, and were ended with it.
+    pub left_behind: Vec<String>,
     /// The hidden entries that were opened, by their place in the plan.
     pub opened: Vec<usize>,
+}
+
+impl Ended {
+    pub(super) fn by(exit: Exit) -> Self {
+        Self { exit, limit: None, refused: Vec::new(), left_behind: Vec::new(), opened: Vec::new() }
+    }
 }
 
 /// The first report: the id of the confined child, as the supervisor sees it.

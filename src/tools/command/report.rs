@@ -11,23 +11,23 @@ use serde_json::{Value, json};
 
 use super::CANNOT_START;
 use ctxbox_policy::{Policy, Refusal};
-use ctxbox_run::Outcome;
+use ctxbox_run::Finished;
 use ctxbox_sandbox::Support;
 
-pub fn of_run(words: &[String], outcome: &Outcome, policy: &Policy, support: &Support) -> Value {
-    let redacted = |text: &str| crate::output::Redactor::new(outcome.secrets.clone()).redact(text).into_owned();
+pub fn of_run(words: &[String], finished: &Finished, policy: &Policy, support: &Support) -> Value {
+    let redacted = |text: &str| crate::output::Redactor::new(finished.secrets.clone()).redact(text).into_owned();
     let refusal = |refusal: &Refusal| json!({"subject": redacted(&refusal.subject), "reason": refusal.reason});
     json!({
         "command": words.iter().map(|word| redacted(word)).collect::<Vec<_>>(),
-        "exit_code": outcome.exit_code(),
-        "status": outcome.status(),
-        "duration_ms": outcome.duration.as_millis() as u64,
+        "exit_code": finished.exit_code(),
+        "status": finished.status(),
+        "duration_ms": finished.duration.as_millis() as u64,
         "tier": support.tier,
         "landlock_abi": support.landlock_abi,
         "not_enforced": support.exceptions(),
         "preset": policy.preset,
         "limits": policy.limits,
-        "refusals": outcome.refusals.iter().map(refusal).collect::<Vec<_>>(),
+        "refusals": finished.refusals.iter().map(refusal).collect::<Vec<_>>(),
     })
 }
 

@@ -14,7 +14,7 @@ use crate::languages::Script;
 use crate::tools::{Call, Session, Workspace};
 use ctxbox_policy::host::Host;
 use ctxbox_policy::project::Project;
-use ctxbox_run::{Options, Progress, Reach, Run, Steer};
+use ctxbox_run::{Options, Prepared, Progress, Reach, Steer};
 use ctxbox_sandbox::Scratch;
 
 pub const CANARY_MODE: &str = "__canaries";
@@ -89,15 +89,14 @@ pub(super) fn probe(real: &Host) -> anyhow::Result<Vec<(Level, String)>> {
 fn run_confined(call: &Call, script: Script, program: &Path) -> anyhow::Result<Vec<u8>> {
     let options =
         Options { more_to_come: false, readable: vec![program.to_owned()], ..Options::for_tool(Reach::Policy) };
-    let mut run = Run::prepare(&call.caller(), options)?;
-    run.start(script, "")?;
+    let run = Prepared::new(&call.caller(), options)?.start(script, "", Some(Duration::from_secs(30)))?;
     let mut output = Vec::new();
-    let outcome = run.follow(Duration::from_secs(30), 4_096, |progress| {
+    let finished = run.follow(4_096, |progress| {
         if let Progress::Output(_, data) = progress {
             output.extend_from_slice(data);
         }
         Steer::Continue
     })?;
-    ensure!(outcome.end.is_success(), "the probe did not run: {}", outcome.status());
+    ensure!(finished.end.is_success(), "the probe did not run: {}", finished.status());
     Ok(output)
 }

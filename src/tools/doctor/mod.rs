@@ -40,7 +40,6 @@ pub fn examine(call: &Call) -> Report {
         "version",
         format!("ctxbox {} in {}", env!("CARGO_PKG_VERSION"), workspace.project.root.display()),
     );
-    quarantine::sweep_after_crash(&workspace.state);
     match workspace.policy() {
         Ok(policy) => {
             report.redactor = crate::output::Redactor::of(&policy);
@@ -92,8 +91,8 @@ impl Report {
         for warning in policy.warnings().into_iter().chain(policy.ignored.clone()) {
             self.add(Level::Warn, "policy", warning);
         }
-        let tier = self.support.as_ref().map(|support| support.tier).unwrap_or_default();
-        let plan = locked(&workspace.planner).plan(policy, tier, &Additions::default(), false);
+        let can = ctxbox_run::capabilities(&workspace.host, policy);
+        let plan = locked(&workspace.planner).plan(policy, can, &Additions::default(), false);
         let has_history = policy.git != GitAccess::None;
         match plan.and_then(|plan| if has_history { policy.hidden_but_tracked(&plan) } else { Ok(Vec::new()) }) {
             Err(error @ PlanError::RootTooWide(_)) => self.add(Level::Warn, "policy", error),

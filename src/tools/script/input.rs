@@ -11,7 +11,7 @@ use crate::knowledge::store::{RunLabel, RunOrigin};
 use crate::languages::{Language, PATH_VARIABLE, TEXT_VARIABLE};
 use crate::tools::Call;
 use ctxbox_policy::{OpenError, Opened, Policy};
-use ctxbox_run::{Options, Reach, Run};
+use ctxbox_run::{Options, Prepared, Reach};
 use ctxbox_sandbox::nofollow;
 
 /// Above this, a script should read the file by its path, a piece at a time.
@@ -54,7 +54,7 @@ impl Input {
     }
 
     /// Makes the copies that `run` needs, and returns the variables that lead to them.
-    pub fn hand_to(self, run: &Run, with_text: bool) -> anyhow::Result<Vec<(String, String)>> {
+    pub fn hand_to(self, run: &Prepared, with_text: bool) -> anyhow::Result<Vec<(String, String)>> {
         // The folders are this run's alone and no code has run in them, so nothing there can be a link.
         let (on_host, seen) = run.private_folders();
         let Opened { mut file, mut path, .. } = self.opened;
@@ -78,7 +78,7 @@ impl Input {
 
 /// Code may be at work in that folder, so neither a link nor `..` is followed.
 fn in_private_tmp(call: &Call, path: &Path) -> Option<File> {
-    let run = Run::prepare(&call.caller(), Options::for_tool(Reach::Policy)).ok()?;
+    let run = Prepared::new(&call.caller(), Options::for_tool(Reach::Policy)).ok()?;
     let (on_host, seen) = run.private_folders();
     let below = path.strip_prefix(seen.tmp).ok()?;
     if !below.components().all(|part| matches!(part, Component::Normal(_))) {

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::Access;
 use super::builder::Builder;
 use super::survey::{Findings, Found};
-use crate::Tier;
+use crate::Capabilities;
 use crate::access::GIT_RUNS_IT;
 use crate::system::SYSTEM;
 use ctxbox_sandbox::paths::real_path;
@@ -38,12 +38,12 @@ impl Builder<'_> {
         }
     }
 
-    pub fn surveyed(&mut self, findings: &Findings, tier: Tier) {
+    pub fn surveyed(&mut self, findings: &Findings, can: Capabilities) {
         for (path, found) in findings {
             match found {
                 Found::Notable | Found::Git => self.ask(path),
-                // The other tiers refuse the connection itself.
-                Found::Socket if tier != Tier::Namespaces => {}
+                // A sandbox without mounts refuses the connection itself.
+                Found::Socket if !can.own_root => {}
                 Found::Socket => {
                     self.set(path, Access::Sealed, Some("is a socket of the host, which code may not use"))
                 }

@@ -8,7 +8,7 @@ use super::builder::{Builder, MAX_ENTRIES};
 use super::git::{self, GitSettings};
 use super::survey::Survey;
 use super::{Access, Plan};
-use crate::{GitAccess, Policy, ProjectAccess, Refusal, Tier};
+use crate::{Capabilities, GitAccess, Policy, ProjectAccess, Refusal};
 use ctxbox_sandbox::nofollow;
 use ctxbox_sandbox::paths::real_path;
 
@@ -51,12 +51,18 @@ pub struct Planner {
 
 impl Planner {
     /// `again` says that more calls will follow, so that watching the project pays.
-    pub fn plan(&mut self, policy: &Arc<Policy>, tier: Tier, run: &Additions, again: bool) -> Result<Plan, PlanError> {
+    pub fn plan(
+        &mut self,
+        policy: &Arc<Policy>,
+        can: Capabilities,
+        run: &Additions,
+        again: bool,
+    ) -> Result<Plan, PlanError> {
         if policy.host.home.starts_with(&policy.root) {
             return Err(PlanError::RootTooWide(policy.root.clone()));
         }
         if !run.read_only {
-            create_write_paths(policy, tier)?;
+            create_write_paths(policy, can)?;
             create_config_folder(policy)?;
         }
         let kept = self.survey.take().filter(|survey| Arc::ptr_eq(&survey.policy, policy));
@@ -68,7 +74,7 @@ impl Planner {
 
         let mut builder = Builder::new(policy, run, &mut survey.absent);
         builder.grants();
-        builder.surveyed(&survey.found, tier);
+        builder.surveyed(&survey.found, can);
         builder.repositories(&survey.found, &self.git)?;
         builder.protections();
         builder.additions();
@@ -99,9 +105,9 @@ impl Policy {
 }
 
 /// Only what exists can be mounted or granted. A name with an extension is taken for a file.
-fn create_write_paths(policy: &Policy, tier: Tier) -> Result<(), PlanError> {
+fn create_write_paths(policy: &Policy, can: Capabilities) -> Result<(), PlanError> {
     let code_can_create = |path: &Path| {
-        tier != Tier::Landlock && policy.project == ProjectAccess::Write && path.starts_with(&policy.root)
+        can.creates_beside_protected && policy.project == ProjectAccess::Write && path.starts_with(&policy.root)
     };
     for path in policy.write.iter().filter(|grant| grant.is_literal()).map(|grant| &grant.base) {
         if path.symlink_metadata().is_err() && !code_can_create(path) && policy.why_writable(path).is_ok() {

@@ -2,8 +2,8 @@
 
 use super::FULL_TIER;
 use super::words::holds_word;
-use crate::Run;
 use crate::clues::{Clue, Symptom};
+use crate::running::Run;
 use ctxbox_policy::Refusal;
 use ctxbox_sandbox::Tier;
 

@@ -2,8 +2,8 @@
 
 use super::FULL_TIER;
 use super::words::{MAX_WORDS, quoted, words};
-use crate::Run;
 use crate::clues::{Clue, Symptom};
+use crate::running::Run;
 use ctxbox_policy::Refusal;
 use ctxbox_sandbox::Tier;
 
@@ -31,7 +31,7 @@ pub(super) fn network_refusal(run: &Run, clue: &Clue) -> Option<Refusal> {
     }
     // The sandbox has its own loopback. That is the cause only if something listens on the host's.
     let listening = ctxbox_egress::listening();
-    let texts = [&clue.line, &run.code, &clue.above];
+    let texts = [&*clue.line, run.code, &*clue.above];
     let numbers = texts.iter().flat_map(|text| text.split(|letter: char| !letter.is_ascii_digit()).take(MAX_WORDS));
     let port = numbers
         .filter_map(|number| number.parse().ok())

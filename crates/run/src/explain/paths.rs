@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use super::FULL_TIER;
 use super::words::{looks_like_a_path, quoted, words};
-use crate::Run;
 use crate::clues::{Clue, GIT_INDEX, Symptom};
+use crate::running::Run;
 use ctxbox_policy::Refusal;
 use ctxbox_policy::plan::Kind;
 use ctxbox_sandbox::Tier;

@@ -1,13 +1,14 @@
 //! Watches for protected names that appear while code runs.
 //!
-//! A name that does not exist cannot be covered by a mount without leaving a placeholder in the project. So each run
-//! notes those names in a journal, looks for them as it goes and once more when its last process is gone. A journal that
-//! nobody holds locked was left by a crash.
+//! This is the fallback for mounts with no broker. A name that does not exist cannot be covered by a mount without
+//! leaving a placeholder in the project. So each run looks for those names as it goes, and once more when its last
+//! process is gone. It lists them in a locked file, so that other runs and `ctxbox restore` know what is watched.
+//! Nothing is moved after a crash, as by then the user may have made it.
 
 use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -16,8 +17,8 @@ use anyhow::{Context, bail};
 use rustix::fs::CWD;
 use tempfile::NamedTempFile;
 
-use super::{DISARMED, take_away};
-use crate::ProjectState;
+use super::take_away;
+use crate::{End, Prepared, ProjectState};
 use ctxbox_policy::Refusal;
 use ctxbox_policy::plan::{Kind, Plan};
 use ctxbox_sandbox::closed_folders;
@@ -43,7 +44,7 @@ impl Guard {
         let (journal, _one_start_at_a_time) = match is_exposed.then(|| open_journal(&folder, plan, &mut absent)) {
             None => (None, None),
             Some(Ok((journal, lock))) => (Some(journal), Some(lock)),
-            // A full disk must not stop the work. The run is still watched, and only a crash in it would go unswept.
+            // A full disk must not stop the work. The run is still watched.
             Some(Err(error)) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
                 (None, None)
             }
@@ -56,13 +57,24 @@ impl Guard {
         Ok(Self { state: state.clone(), absent, moved: Vec::new(), _journal: journal })
     }
 
+    /// What, if anything, must end the run now. A move is told at once, in whichever reply comes next.
+    pub fn check(&mut self, run: &Prepared) -> Option<End> {
+        let told = self.moved.len();
+        if !self.sweep() {
+            return Some(End::Unguarded("a protected name could not be moved away".into()));
+        }
+        locked(&self.state.notices).extend(self.moved[told..].iter().map(Refusal::to_string));
+        // A mount on a file goes when the host replaces that file, as editors do on saving.
+        let subject = run.policy.shown(run.plan().uncovered(&self.state.project.root)?);
+        Some(End::Unguarded(format!("{subject} was replaced or removed from outside; run it again")))
+    }
+
     /// False if something appeared that could not be moved.
-    pub fn sweep(&mut self) -> bool {
+    fn sweep(&mut self) -> bool {
         let stuck = self.sweep_with(|_| {});
-        // What was renamed in place will not be seen again, and the reply must say where it is.
-        let renamed = stuck.iter().filter(|refusal| refusal.reason.contains(DISARMED));
-        self.moved.extend(renamed.cloned());
-        stuck.is_empty()
+        let is_clean = stuck.is_empty();
+        self.moved.extend(stuck);
+        is_clean
     }
 
     /// No code of this run is left, so the permissions that it may have taken away can safely be given back.
@@ -70,6 +82,8 @@ impl Guard {
         for stuck in self.sweep_with(restore_access) {
             self.moved.insert(0, stuck);
         }
+        // This run's own reply tells of these, so they need no notice as well.
+        locked(&self.state.notices).retain(|notice| !self.moved.iter().any(|moved| moved.to_string() == *notice));
         self.absent.clear();
         std::mem::take(&mut self.moved)
     }
@@ -84,7 +98,7 @@ impl Guard {
             }
             let culprit = culprit(path);
             let subject = culprit.strip_prefix(root).unwrap_or(culprit).display();
-            let moved = "is protected and appeared while code ran, so it was moved to quarantine; `ctxbox restore` puts it back, and naming it in filesystem.write allows it";
+            let moved = "is protected and appeared while code ran, so it was moved to quarantine; `ctxbox restore PATH` puts it back, and naming it in filesystem.write allows it";
             match take_away(&self.state, culprit).map(|()| Refusal::new(&subject, moved)) {
                 Ok(refusal) if !self.moved.contains(&refusal) => self.moved.push(refusal),
                 Err(error) if error.kind() != ErrorKind::NotFound => {
@@ -117,13 +131,30 @@ fn open_journal(folder: &Path, plan: &Plan, absent: &mut BTreeSet<PathBuf>) -> i
     let lock = File::open(folder)?;
     lock.lock()?;
     // The plan may have taken what another run made for the user's. That run can remove it, and our mount too.
-    let others = folder.read_dir()?.flatten().filter_map(|journal| fs::read(journal.path()).ok());
     let is_guarded = |name: &PathBuf| name.ancestors().any(|above| plan.guards.contains(above));
-    absent.extend(others.flat_map(|journal| names_in(&journal)).filter(is_guarded));
+    absent.extend(watched_in(folder).into_iter().filter(is_guarded));
     let mut journal = NamedTempFile::new_in(folder)?;
     journal.as_file().lock()?;
     journal.write_all(&absent.iter().map(|path| path.as_os_str().as_bytes()).collect::<Vec<_>>().join(&0))?;
     Ok((journal, lock))
+}
+
+/// The names that running code is watched for.
+pub(super) fn watched(state: &ProjectState) -> Vec<PathBuf> {
+    let folder = journals(state);
+    File::open(&folder).ok().filter(|lock| lock.lock().is_ok()).map(|_lock| watched_in(&folder)).unwrap_or_default()
+}
+
+/// The caller holds the folder's lock. A journal that nobody holds locked was left by a crash, and is removed.
+fn watched_in(folder: &Path) -> Vec<PathBuf> {
+    let mut names = Vec::new();
+    for path in folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()) {
+        if File::open(&path).is_ok_and(|journal| journal.try_lock().is_ok()) {
+            drop(fs::remove_file(&path));
+        }
+        names.extend(names_in(&fs::read(path).unwrap_or_default()));
+    }
+    names
 }
 
 fn names_in(journal: &[u8]) -> Vec<PathBuf> {
@@ -150,21 +181,5 @@ fn restore_access(path: &Path) {
         // Further up, it is enough to be able to pass through.
         let needed = if part == path || culprit(path).parent() == Some(part) { 0o700 } else { 0o100 };
         drop(closed_folders::add_permissions(part, needed));
-    }
-}
-
-/// Sweeps for the runs of a server that died. The next reply tells of what was moved.
-pub fn sweep_after_crash(state: &Arc<ProjectState>) {
-    for entry in journals(state).read_dir().into_iter().flatten().flatten() {
-        let mut names = Vec::new();
-        let Ok(mut journal) = File::open(entry.path()) else { continue };
-        // An empty one may be new, and about to be locked. One with no name left belonged to a run that has just ended.
-        let is_abandoned = journal.try_lock().is_ok() && entry.path().exists();
-        if !is_abandoned || journal.read_to_end(&mut names).unwrap_or(0) == 0 {
-            continue;
-        }
-        let guard = Guard { state: state.clone(), absent: names_in(&names), moved: Vec::new(), _journal: None };
-        locked(&state.notices).extend(guard.finish().iter().map(Refusal::to_string));
-        drop(fs::remove_file(entry.path()));
     }
 }

@@ -6,6 +6,8 @@ mod supervisor;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicBool;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -41,7 +43,15 @@ fn launch(server: &UnixStream) -> Result<Supervisor> {
     if let Some(child) = sys::fork().during(Step::Launch)? {
         drop(to_supervisor);
         platform::become_untraceable()?;
-        return Ok(Supervisor { child, to_child, input, view, tier: setup.tier });
+        return Ok(Supervisor {
+            child,
+            to_child,
+            input,
+            view,
+            setup,
+            limit: OnceLock::new(),
+            has_exited: AtomicBool::new(false),
+        });
     }
     drop(to_child);
     // A session of its own takes the terminal away and gives the tree one process group.

@@ -7,21 +7,26 @@ use std::os::unix::fs::MetadataExt;
 use procfs::process::{Process, Stat};
 
 use crate::usage::{TreeUsage, Unnamed};
-use crate::{Sandbox, Tier};
+use nix::unistd::Pid;
 
 pub struct Tree {
+    /// As `/proc` numbers it, which in a container may not be as its own namespace does.
     supervisor: i32,
-    /// The supervisor is one process, or two with a pid namespace.
-    has_init: bool,
     members: Vec<i32>,
     /// Processes that were found not to descend from the supervisor, which stays so while they live.
     outsiders: HashSet<i32>,
 }
 
 impl Tree {
-    pub fn of(sandbox: &Sandbox) -> Self {
-        let (supervisor, has_init) = (sandbox.supervisor_id().cast_signed(), sandbox.setup.tier == Tier::Namespaces);
-        Self { supervisor, has_init, members: Vec::new(), outsiders: HashSet::new() }
+    /// All that descends from this process, which adopts the run's orphans.
+    pub fn around(_command: Pid) -> Self {
+        let supervisor = Process::myself().map_or(std::process::id().cast_signed(), |own| own.pid);
+        Self { supervisor, members: Vec::new(), outsiders: HashSet::new() }
+    }
+
+    /// Of the processes that are alive.
+    pub fn names(&mut self) -> Vec<String> {
+        self.find_members().into_iter().filter(|member| member.state != 'Z').map(|member| member.comm).collect()
     }
 
     pub fn measure(&mut self, memory_limit: u64) -> TreeUsage {
@@ -53,11 +58,10 @@ impl Tree {
             }
             found
         };
-        let mut members = below(vec![self.supervisor]);
+        let members = below(vec![self.supervisor]);
         // One whose parent ended during the scan belongs to neither side yet, and is looked at again.
         let outsiders = below(self.outsiders.iter().copied().chain([0]).collect());
         self.outsiders.extend(outsiders.iter().map(|process| process.pid));
-        members.retain(|member| !(self.has_init && member.ppid == self.supervisor));
         members
     }
 

@@ -24,7 +24,7 @@ impl End {
     }
 }
 
-pub struct Outcome {
+pub struct Finished {
     pub end: End,
     pub limits: Limits,
     /// The `sandbox:` line and any word of a quarantine.
@@ -37,7 +37,7 @@ pub struct Outcome {
     pub secrets: Vec<String>,
 }
 
-impl Outcome {
+impl Finished {
     pub fn status(&self) -> String {
         let limits = &self.limits;
         let scratch =
@@ -61,6 +61,7 @@ impl Outcome {
                 format!("timed out at the wall time limit (limits.job_timeout_s = {})", limits.job_timeout_s)
             }
             End::TimedOut(after) => format!("timed out after {} ms (timeout)", after.as_millis()),
+            End::Limit(Limit::Time) => "timed out".into(),
             End::OutputLimit => format!("killed at the output limit (limits.output_mb = {})", limits.output_mb),
             End::Limit(Limit::Memory) => {
                 format!("killed at the memory limit (limits.memory_mb = {})", limits.memory_mb)

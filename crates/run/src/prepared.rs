@@ -1,0 +1,128 @@
+//! A run whose sandbox stands, and waits for a command.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use ctxbox_egress::Grant;
+use ctxbox_policy::Policy;
+use ctxbox_sandbox::lock::locked;
+use ctxbox_sandbox::plan::{Link, Plan};
+use ctxbox_sandbox::{Output, PrivateFolders, Sandbox, Start};
+
+use crate::runner::Lease;
+use crate::{Caller, Running, Script};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// All that the policy grants, with the session's folders and network.
+    Policy,
+    /// Nothing writable but throwaway folders, no network and no credentials.
+    ReadOnly,
+}
+
+pub struct Options {
+    pub reach: Reach,
+    pub output: Output,
+    /// Whether more runs are likely, so that it pays to watch the project and ready the next sandbox.
+    pub more_to_come: bool,
+    /// Readable besides what the policy grants.
+    pub readable: Vec<PathBuf>,
+    /// Has the broker record every refused read, at some cost in speed.
+    pub sees_every_read: bool,
+}
+
+impl Options {
+    pub fn for_tool(reach: Reach) -> Self {
+        Self { reach, output: Output::Captured, more_to_come: true, readable: Vec::new(), sees_every_read: false }
+    }
+}
+
+pub struct Prepared {
+    pub(crate) caller: Caller,
+    pub policy: Arc<Policy>,
+    pub(crate) sandbox: Sandbox,
+    pub(crate) grant: Grant,
+    pub(crate) environment: BTreeMap<String, String>,
+    pub(crate) working_folder: PathBuf,
+    /// Last, as the folders that it holds must outlive the sandbox.
+    pub(crate) lease: Lease,
+}
+
+impl Prepared {
+    pub fn new(caller: &Caller, options: Options) -> anyhow::Result<Self> {
+        let policy = caller.state.policy()?;
+        let (lease, sandbox, grant) = caller.runner.sandbox(caller, &policy, options)?;
+        let mut environment =
+            policy.environment(&sandbox.setup.plan, sandbox.setup.capabilities(), &sandbox.setup.seen_inside());
+        environment.extend(grant.env.iter().cloned());
+        let working_folder = caller.state.project.root.clone();
+        Ok(Self { caller: caller.clone(), policy, sandbox, grant, environment, working_folder, lease })
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.sandbox.setup.plan
+    }
+
+    /// The private folders, as the host sees them and as code does.
+    pub fn private_folders(&self) -> (&PrivateFolders, PrivateFolders) {
+        (&self.sandbox.setup.private, self.sandbox.setup.seen_inside())
+    }
+
+    /// This run's own folder for its script, as code sees it.
+    pub fn script_folder(&self) -> PathBuf {
+        self.lease.own_folder(&self.sandbox.setup).join("code")
+    }
+
+    pub fn working_folder(&self) -> &Path {
+        &self.working_folder
+    }
+
+    /// `folder` is relative to the project. In the private `/tmp` only the code can tell whether it exists.
+    pub fn enter(&mut self, folder: &Path) -> anyhow::Result<()> {
+        let typed = self.caller.state.project.root.join(folder);
+        let real = ctxbox_sandbox::paths::real_path(&typed);
+        let is_private = self.private_folders().1.all().iter().any(|own| typed.starts_with(own));
+        match self.policy.why(self.plan(), &real, false) {
+            Ok(_) if real.is_dir() => self.working_folder = real,
+            Ok(_) => anyhow::bail!("`cwd` must be a folder; {} is not one", folder.display()),
+            Err(_) if is_private => self.working_folder = typed,
+            Err(refusal) => return Err(refusal.into()),
+        }
+        Ok(())
+    }
+
+    /// The values that must not appear in the output.
+    pub fn secrets(&self) -> Vec<String> {
+        self.grant.secrets.clone()
+    }
+
+    /// `code` is what the caller asked to run, which helps to choose the refusals worth telling. With no `timeout`, the
+    /// run has no wall time limit.
+    pub fn start(mut self, script: Script, code: &str, timeout: Option<Duration>) -> anyhow::Result<Running> {
+        let (state, home) = (&self.caller.state, self.private_folders().1.home);
+        let mut start = Start { arguments: script.arguments, files: script.files, timeout, ..Start::default() };
+        start.links = script.links.into_iter().map(|(path, target)| Link { path, target }).collect();
+        // The copies last as long as the run. The home folder, which outlasts it, gets only links to them.
+        let identity = (PathBuf::from(".gitconfig"), locked(&state.planner).git_identity().into());
+        for (name, content) in self.grant.home_files.iter().chain([&identity]) {
+            let copy = self.lease.own_folder(&self.sandbox.setup).join("home").join(name);
+            start.links.push(Link { path: home.join(name), target: copy.clone() });
+            start.files.push((copy, content.clone()));
+        }
+        let taken = |link: &Link| start.links.iter().any(|own| own.path.starts_with(&link.path));
+        let granted: Vec<_> =
+            self.policy.home_links(self.plan(), &home).into_iter().filter(|link| !taken(link)).collect();
+        start.links.extend(granted);
+        for (name, value) in script.environment {
+            // A search path that the user passes on comes after ours.
+            let passed = self.environment.get(&name).filter(|_| name.ends_with("PATH") || name.ends_with("LIB"));
+            let joined = passed.map_or(value.clone(), |passed| format!("{value}:{passed}"));
+            self.environment.insert(name, joined);
+        }
+        start.environment = self.environment.clone();
+        start.folder = self.working_folder.clone().into();
+        Running::start(self, start, code)
+    }
+}

@@ -1,0 +1,146 @@
+//! A run whose command has started.
+
+use std::time::{Duration, Instant};
+
+use ctxbox_policy::Policy;
+use ctxbox_sandbox::lock::locked;
+use ctxbox_sandbox::{Ended, Event, Limit, Start};
+
+use crate::clues::Clues;
+use crate::quarantine::Guard;
+use crate::{End, Finished, Prepared, TICK, explain};
+
+/// How late the supervisor may be in keeping the time limit, before this process ends the run itself.
+const BACKSTOP: Duration = Duration::from_secs(2);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// What [`Running::follow`] tells its caller.
+pub enum Progress<'a> {
+    Output(Stream, &'a [u8]),
+    Tick,
+}
+
+/// What the caller wants next.
+pub enum Steer {
+    Continue,
+    Signal(i32),
+    Stop,
+}
+
+pub struct Running {
+    run: Prepared,
+    code: String,
+    began: Instant,
+    timeout: Option<Duration>,
+    /// Only where the sandbox cannot refuse a protected name.
+    guard: Option<Guard>,
+}
+
+impl Running {
+    pub(crate) fn start(mut run: Prepared, start: Start, code: &str) -> anyhow::Result<Self> {
+        let needs_guard = !run.sandbox.setup.capabilities().refuses_protected_names;
+        let guard = needs_guard.then(|| Guard::new(&run.caller.state, run.plan())).transpose()?;
+        let timeout = start.timeout;
+        run.sandbox.start(start)?;
+        Ok(Self { run, code: code.to_owned(), began: Instant::now(), timeout, guard })
+    }
+
+    pub fn policy(&self) -> &Policy {
+        &self.run.policy
+    }
+
+    /// The values that must not appear in the output.
+    pub fn secrets(&self) -> Vec<String> {
+        self.run.secrets()
+    }
+
+    /// Runs to the end. `output_limit` is in bytes.
+    pub fn follow(
+        mut self,
+        output_limit: u64,
+        mut listener: impl FnMut(Progress) -> Steer,
+    ) -> anyhow::Result<Finished> {
+        let (mut next_tick, mut stopped, mut clues) = (Instant::now() + TICK, None, Clues::default());
+        let mut bytes = [0_u64; 2];
+        let ended = loop {
+            let (stream, data) = match self.run.sandbox.next(next_tick.saturating_duration_since(Instant::now()))? {
+                Event::Ended(ended) => break ended,
+                Event::Stdout(data) => (Stream::Stdout, data),
+                Event::Stderr(data) => (Stream::Stderr, data),
+                Event::Quiet => (Stream::Stdout, &[][..]),
+            };
+            let room = output_limit.saturating_sub(bytes.iter().sum());
+            let kept = &data[..data.len().min(usize::try_from(room).unwrap_or(usize::MAX))];
+            bytes[usize::from(stream == Stream::Stderr)] += kept.len() as u64;
+            let mut reason = (kept.len() < data.len()).then_some(End::OutputLimit);
+            let mut steer = Steer::Continue;
+            if !kept.is_empty() {
+                clues.scan(stream, kept);
+                steer = listener(Progress::Output(stream, kept));
+            }
+            if Instant::now() >= next_tick && matches!(steer, Steer::Continue) {
+                steer = listener(Progress::Tick);
+                reason = reason.or_else(|| self.check());
+                next_tick = Instant::now() + TICK;
+            }
+            match steer {
+                Steer::Continue => {}
+                Steer::Signal(number) => self.run.sandbox.signal(number),
+                Steer::Stop => reason = Some(End::Stopped),
+            }
+            if stopped.is_none() && reason.is_some() {
+                stopped = reason;
+                self.run.sandbox.stop();
+            }
+        };
+        Ok(self.finish(ended, stopped, clues, bytes))
+    }
+
+    /// What, if anything, must end the run now.
+    fn check(&mut self) -> Option<End> {
+        if self.run.caller.runner.is_closed() {
+            return Some(End::Stopped);
+        }
+        let is_overdue = self.timeout.is_some_and(|timeout| self.began.elapsed() > timeout.saturating_add(BACKSTOP));
+        let limit = self.run.sandbox.limit_enforced().or(is_overdue.then_some(Limit::Time));
+        self.guard.as_mut().and_then(|guard| guard.check(&self.run)).or(limit.map(|limit| self.end_at(limit)))
+    }
+
+    fn end_at(&self, limit: Limit) -> End {
+        if limit == Limit::Time { End::TimedOut(self.timeout.unwrap_or_default()) } else { End::Limit(limit) }
+    }
+
+    fn finish(self, ended: Ended, stopped: Option<End>, clues: Clues, bytes: [u64; 2]) -> Finished {
+        let limit = ended.limit.or(self.run.sandbox.limit_enforced()).map(|limit| self.end_at(limit));
+        let end = stopped.or(limit).unwrap_or(End::Exit(ended.exit.clone()));
+        let Self { run, code, began, guard, .. } = self;
+        let mut refusals = guard.map(Guard::finish).unwrap_or_default();
+        refusals.extend(explain::refusals(
+            &Run { run: &run, code: &code },
+            &clues.finish(),
+            &ended.opened,
+            !end.is_success(),
+        ));
+        let mut notes = std::mem::take(&mut *locked(&run.caller.state.notices));
+        notes.extend(explain::line(&refusals, &run.policy));
+        let (limits, secrets) = (run.policy.limits, run.secrets());
+        run.lease.end(run.sandbox);
+        Finished { end, limits, notes, refusals, bytes, duration: began.elapsed(), secrets }
+    }
+}
+
+pub(crate) struct Run<'a> {
+    pub run: &'a Prepared,
+    pub code: &'a str,
+}
+impl std::ops::Deref for Run<'_> {
+    type Target = Prepared;
+    fn deref(&self) -> &Prepared {
+        self.run
+    }
+}

@@ -1,0 +1,26 @@
+//! What the broker refused during a run.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::plan::os_path;
+
+/// Paths are real paths, as code sees them.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Refused {
+    Read(#[serde(with = "os_path")] PathBuf),
+    /// Creating, changing or removing.
+    Write(#[serde(with = "os_path")] PathBuf),
+    /// Moving a folder, or putting something in its place, while the plan singles out a path below it.
+    Move(#[serde(with = "os_path")] PathBuf),
+    /// Connecting to a Unix socket that the session did not make.
+    Socket(#[serde(with = "os_path")] PathBuf),
+    /// Connecting to an address at which the session has no server.
+    Connect(SocketAddr),
+    /// Asking DNS for this name.
+    Lookup(String),
+    /// A system call that no policy allows.
+    Call(String),
+}
