@@ -3,7 +3,7 @@ ARG RUST_IMAGE=docker.io/library/rust:1.95-bookworm
 ARG RUNTIME_IMAGE=docker.io/library/debian:bookworm-slim
 
 FROM ${RUST_IMAGE} AS build
-ARG CARGO_PROFILE=release
+ARG CARGO_PROFILE=dist
 WORKDIR /src
 COPY . .
 RUN cargo install --locked --no-track --profile "${CARGO_PROFILE}" --path . --root /out

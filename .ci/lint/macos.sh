@@ -1,11 +1,9 @@
 #!/bin/bash
-# Type-checks the macOS build, tests included. Zig compiles the C dependencies, so no Apple SDK is needed.
+# Type-checks the macOS build, tests included.
 set -euo pipefail
 TOOLS="${TOOLS:-/var/cache/ctxbox-ci}"
 
-export PATH="$TOOLS/darwin-rust/bin:$TOOLS/python/bin:$PATH" CARGO_TARGET_DIR="$TOOLS/darwin-target"
-unoptimised=()
-for package in libsqlite3-sys zstd-sys; do
-    unoptimised+=(--config "profile.dev.package.$package.opt-level=0")
-done
-cargo-zigbuild clippy --locked --quiet --all-targets --target aarch64-apple-darwin "${unoptimised[@]}" -- -D warnings
+export PATH="$TOOLS/darwin-rust/bin:$PATH" CARGO_TARGET_DIR="$TOOLS/darwin-target"
+# Nothing is linked, so the dependencies' C code need not be compiled, and no Apple SDK is needed.
+export CC_aarch64_apple_darwin=true AR_aarch64_apple_darwin=true
+cargo-clippy clippy --locked --quiet --all-targets --target aarch64-apple-darwin -- -D warnings

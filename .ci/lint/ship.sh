@@ -8,7 +8,7 @@ export PATH="$TOOLS/ship/bin:$TOOLS/actionlint/bin:$TOOLS/apparmor/sbin:$TOOLS/a
 actionlint .github/workflows/*.yml examples/github-actions.yml
 check-jsonschema --builtin-schema vendor.compose-spec deploy/compose.yaml
 kubernetes-validate --strict deploy/kubernetes.yaml
-mypy --strict --cache-dir "$TOOLS/ship/mypy" scripts/*.py examples/*/*.py
+"$TOOLS/benches/bin/mypy" --strict --cache-dir "$TOOLS/benches/mypy-cache" scripts/*.py examples/*/*.py
 
 includes=$TOOLS/apparmor/etc/apparmor.d
 profile=$(cat profiles/ctxbox.apparmor)

@@ -12,11 +12,7 @@ command -v tsx >/dev/null || npm install --global --no-audit --no-fund tsx@4
 export PATH="$PATH:$TOOLS/dotnet/lib/dotnet:$TOOLS/uv/bin"
 export CTXBOX_TEST_RUNTIMES="$TOOLS/bun/bin:$TOOLS/node/bin"
 
-if ! cmp -s .ci/requirements.txt "$TOOLS/python/installed"; then
-    python3 -m venv "$TOOLS/python"
-    "$TOOLS/python/bin/pip" install --quiet --requirement .ci/requirements.txt
-    cp .ci/requirements.txt "$TOOLS/python/installed"
-fi
+pip_install python mcp==2.4.1 ruff==0.17.8
 
 # rustup may not be able to add a target, so the macOS check has a compiler of its own, with that target's library.
 conda_install darwin-rust --no-deps rust=1.96.0 "rust-std-$(uname -m)-unknown-linux-gnu=1.96.0" \

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
-# What .ci/lint/ship.sh and .ci/install-check need.
+# What .ci/lint/ship.sh, .ci/lint/dependencies.sh and .ci/install-check need.
 
-apt_install binutils python3-venv shellcheck
+apt_install binutils shellcheck
 
 # Unpacked and not installed, as installing it would load profiles into the machine's kernel.
 if [ ! -x "$TOOLS/apparmor/sbin/apparmor_parser" ] && [ ! -x "$TOOLS/apparmor/usr/sbin/apparmor_parser" ]; then
@@ -11,10 +11,7 @@ if [ ! -x "$TOOLS/apparmor/sbin/apparmor_parser" ] && [ ! -x "$TOOLS/apparmor/us
 fi
 
 conda_install actionlint actionlint
+conda_install cargo-deny cargo-deny
 
 # Both validators carry their schemas, so the checks need no network.
-ship_tools=(check-jsonschema==0.40.0 kubernetes-validate==1.37.0 mypy==2.5.0)
-if [ "$(cat "$TOOLS/ship/installed" 2>/dev/null)" != "${ship_tools[*]}" ]; then
-    python3 -m venv "$TOOLS/ship" && "$TOOLS/ship/bin/pip" install --quiet --no-compile "${ship_tools[@]}" || return
-    echo "${ship_tools[*]}" >"$TOOLS/ship/installed"
-fi
+pip_install ship check-jsonschema==0.40.0 kubernetes-validate==1.37.0

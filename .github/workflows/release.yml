@@ -24,7 +24,7 @@ jobs:
     timeout-minutes: 60
     env:
       TARGET: ${{ matrix.target }}
-      BINARY: target/${{ matrix.target }}/release/ctxbox
+      BINARY: target/${{ matrix.target }}/dist/ctxbox
     steps:
       - uses: actions/checkout@v5
         with:
@@ -35,7 +35,7 @@ jobs:
           sudo apt-get update
           sudo apt-get install --yes musl-tools
           echo "CC_${TARGET//-/_}=musl-gcc" >> "$GITHUB_ENV"
-      - run: cargo build --locked --release --target "$TARGET"
+      - run: cargo build --locked --profile dist --target "$TARGET"
       - name: It is static
         if: runner.os == 'Linux'
         run: file "$BINARY" | grep -E 'static(ally|-pie) linked'

@@ -105,7 +105,11 @@ fn from_npm(program: &Path) -> Option<Origin> {
 
 fn from_checkout(program: &Path) -> Option<Origin> {
     let checkout = program.ancestors().find(|folder| folder.ends_with("target"))?.parent()?;
-    let profile = if program.parent()?.ends_with("debug") { "" } else { " --release" };
+    let profile = match program.parent()?.file_name()?.to_str()? {
+        "debug" => "",
+        "dist" => " --profile dist",
+        _ => " --release",
+    };
     checkout.join("Cargo.toml").exists().then(|| Origin {
         how: "built in a checkout".into(),
         upgrade: format!("`cd {} && git pull && cargo build --locked{profile}`", quoted(checkout)),

@@ -49,6 +49,7 @@ fn upgrade_tells_the_other_ways_of_installing_apart() {
         ("~/site/node_modules/ctxbox/native/linux-x64/ctxbox", "npm install --prefix"),
         ("~/.npm/_npx/1a2b/node_modules/ctxbox/native/linux-x64/ctxbox", "npx --yes"),
         ("~/checkout/target/release/ctxbox", "git pull && cargo build --locked --release"),
+        ("~/checkout/target/dist/ctxbox", "cargo build --locked --profile dist"),
         ("~/bin/ctxbox", "replace that file"),
     ] {
         move_program(&mut world, place);
