@@ -7,6 +7,10 @@ const UTF16_MARKS: [&[u8]; 2] = [b"\xff\xfe", b"\xfe\xff"];
 /// Binary data ends in a few printable bytes by chance; a message is longer.
 const SHORTEST_MESSAGE: usize = 8;
 
+/// A run of this many NULs in text is a hole, such as a crash leaves in a log. Fewer part fields.
+const SHORTEST_HOLE: u64 = 8;
+const UTF16_NOTE: &[u8] = b"[UTF-16 output: only its ASCII is shown right; pipe it through iconv -f UTF-16]\n";
+
 /// Offset, signature and name.
 const SIGNATURES: &[(usize, &[u8], &str)] = &[
     (0, b"\x89PNG", "PNG image"),
@@ -43,8 +47,12 @@ pub fn describe_binary(start: &[u8], size: u64) -> String {
 }
 
 fn kind(start: &[u8]) -> &'static str {
+    known_kind(start).unwrap_or("unknown type")
+}
+
+fn known_kind(start: &[u8]) -> Option<&'static str> {
     let is_at = |offset: usize, signature: &[u8]| start.get(offset..).is_some_and(|rest| rest.starts_with(signature));
-    SIGNATURES.iter().find(|(offset, signature, _)| is_at(*offset, signature)).map_or("unknown type", |entry| entry.2)
+    SIGNATURES.iter().find(|(offset, signature, _)| is_at(*offset, signature)).map(|entry| entry.2)
 }
 
 /// A control byte that neither text nor terminals use.
@@ -66,6 +74,9 @@ fn is_mostly_invalid(bytes: &[u8]) -> bool {
 #[derive(Default)]
 pub struct BinaryFilter {
     stretch: Option<Stretch>,
+    /// The length of the run of NULs that the text so far ends in.
+    hole: u64,
+    is_utf16: bool,
     has_begun: bool,
     is_mid_line: bool,
 }
@@ -78,9 +89,52 @@ struct Stretch {
 }
 
 impl BinaryFilter {
-    pub fn push(&mut self, bytes: &[u8], text: &mut impl FnMut(&[u8])) {
-        let is_suspect = !self.has_begun || self.stretch.is_some() || memchr::memchr(0, bytes).is_some();
+    pub fn push(&mut self, mut bytes: &[u8], text: &mut impl FnMut(&[u8])) {
+        if let Some(rest) = UTF16_MARKS.iter().find_map(|mark| bytes.strip_prefix(*mark)).filter(|_| !self.has_begun) {
+            self.pass(UTF16_NOTE, text);
+            (bytes, self.is_utf16) = (rest, true);
+        }
+        if self.is_utf16 {
+            // As on a terminal. Decoding would garble the UTF-8 that the next command writes to the same stream.
+            self.filter(&bytes.iter().copied().filter(|byte| *byte != 0).collect::<Vec<_>>(), text);
+        } else if self.is_text_with_holes(bytes) {
+            for run in bytes.chunk_by(|a, b| (*a == 0) == (*b == 0)) {
+                if run[0] == 0 {
+                    self.hole += run.len() as u64;
+                } else {
+                    self.end_hole(text);
+                    self.pass(run, text);
+                }
+            }
+        } else {
+            self.end_hole(text);
+            self.filter(bytes, text);
+        }
         self.has_begun = true;
+    }
+
+    fn is_text_with_holes(&self, bytes: &[u8]) -> bool {
+        self.stretch.is_none()
+            && memchr::memchr(0, bytes).is_some()
+            && bytes.iter().all(|byte| *byte == 0 || !is_odd(byte))
+            && known_kind(bytes).is_none()
+            && !bytes.split(|byte| *byte == 0).any(is_mostly_invalid)
+    }
+
+    fn end_hole(&mut self, text: &mut impl FnMut(&[u8])) {
+        match std::mem::take(&mut self.hole) {
+            short @ ..SHORTEST_HOLE => self.pass(&vec![0; short as usize], text),
+            length => self.describe("NUL bytes", length, text),
+        }
+    }
+
+    fn describe(&mut self, kind: &str, size: u64, text: &mut impl FnMut(&[u8])) {
+        let line_break = if self.is_mid_line { "\n" } else { "" };
+        self.pass(format!("{line_break}[binary output left out: {kind}, {}]\n", byte_size(size)).as_bytes(), text);
+    }
+
+    fn filter(&mut self, bytes: &[u8], text: &mut impl FnMut(&[u8])) {
+        let is_suspect = !self.has_begun || self.stretch.is_some() || memchr::memchr(0, bytes).is_some();
         let Some((first, last)) = is_suspect.then(|| self.binary_part(bytes)).flatten() else {
             match &mut self.stretch {
                 Some(stretch) if stretch.end.len() + bytes.len() < SAMPLE => stretch.end.extend(bytes),
@@ -105,6 +159,7 @@ impl BinaryFilter {
 
     /// Ends the current binary stretch, if there is one.
     pub fn finish(&mut self, text: &mut impl FnMut(&[u8])) {
+        self.end_hole(text);
         let Some(Stretch { kind, size, end }) = self.stretch.take() else { return };
         // A line break ends the stretch as surely as the last invalid byte does, and keeps legacy encodings as text.
         let first_line = end.split_inclusive(|byte| *byte == b'\n').next().unwrap_or_default();
@@ -114,9 +169,7 @@ impl BinaryFilter {
             || message.len() >= SHORTEST_MESSAGE
                 && str::from_utf8(message).is_ok_and(|text| text.contains(' ') || text.ends_with('\n'));
         let message = if is_message { message } else { &[] };
-        let size = byte_size(size + (end.len() - message.len()) as u64);
-        let line_break = if self.is_mid_line { "\n" } else { "" };
-        self.pass(format!("{line_break}[binary output left out: {kind}, {size}]\n").as_bytes(), text);
+        self.describe(kind, size + (end.len() - message.len()) as u64, text);
         self.pass(message, text);
     }
 
@@ -182,6 +235,22 @@ mod tests {
                 "drawing\n[binary output left out: PNG image, 102.4 KB]\nerror: out of ink\n"
             );
         }
+    }
+
+    #[test]
+    fn text_between_holes_is_kept() {
+        let (hole, note) = ("\0".repeat(2000), "[binary output left out: NUL bytes, 2000 B]");
+        for step in [1, 700, usize::MAX] {
+            let text = filter(format!("a\n{hole}error: full{hole}b\n").as_bytes(), step);
+            assert_eq!(text, format!("a\n{note}\nerror: full\n{note}\nb\n"));
+        }
+    }
+
+    #[test]
+    fn utf16_is_named_and_hides_neither_its_own_words_nor_those_after_it() {
+        let utf16: Vec<u8> = "\u{feff}Build FAILED\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let text = filter(&[&utf16[..], "café\n".as_bytes()].concat(), 4);
+        assert!(text.starts_with("[UTF-16") && text.ends_with("]\nBuild FAILED\ncafé\n"), "{text}");
     }
 
     #[test]

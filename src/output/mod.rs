@@ -8,12 +8,13 @@ pub mod terms;
 mod binary;
 mod digest;
 mod redact;
+mod redraw;
 mod sanitize;
 mod size;
 mod terminal;
 
 pub use binary::{BinaryFilter, describe_binary, is_binary};
-pub use digest::{Digester, decisive_line};
+pub use digest::{Digester, SHORT_STDERR, decisive_line};
 pub use redact::Redactor;
 pub use sanitize::Sanitizer;
 pub use size::{byte_size, clip, counted, one_line, single_spaced};

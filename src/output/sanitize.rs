@@ -147,6 +147,54 @@ mod tests {
     }
 
     #[test]
+    fn a_progress_display_shrinks_to_its_last_state() {
+        for (states, last) in [
+            ("10%\r90%\rdone\n", "done\n"),
+            ("\rread 1 files\rread 2 files\rread 3 files\n", "read 3 files\n"),
+            (
+                "Receiving: 5% (1/20), 2 KiB\rReceiving: 100% (20/20), 1 MiB, done.\n",
+                "Receiving: 100% (20/20), 1 MiB, done.\n",
+            ),
+            ("\r[1/2] cc a.c\r[2/2] link app\n", "[2/2] link app\n"),
+            ("wait |\rwait /\rwait -\r      \rready\n", "ready\n"),
+            ("  5%\x08\x08\x08\x08100%\n", "100%\n"),
+        ] {
+            assert_eq!((clean(states, 1), clean(states, 100)), (last.into(), last.into()));
+        }
+    }
+
+    #[test]
+    fn data_that_holds_a_carriage_return_is_unchanged() {
+        for text in [
+            "Paris\r is home to alice\n",
+            "50%\r of the vote\n",
+            "Paris\r               \n",
+            "sh: 1: make\r: not found\n",
+            "name\ralice\rbob",
+            "row 1\rrow 2\rrow 3",
+            "1,20%\r2,30%\r2,30%",
+            "host1 30%\rhost2 41%\rhost3 7%",
+            "01/02/2024 17\r02/02/2024 18",
+        ] {
+            assert_eq!((clean(text, 1), clean(text, 100)), (text.into(), text.into()));
+        }
+        assert_eq!(clean("\r10%\r20% error: no disk\rbye\n", 1), "20% error: no disk\rbye\n");
+    }
+
+    #[test]
+    fn moving_the_cursor_erases_nothing_and_joins_no_words() {
+        assert_eq!(clean("abc\x08\x08\x08X\nretries\x1b[4C3\x1b[20G12\x08", 1), "Xbc\nretries 3 12");
+    }
+
+    #[test]
+    fn a_key_whose_lines_end_in_a_carriage_return_is_redacted() {
+        let text =
+            format!("-----BEGIN {0}-----\r{1}\r{1}x\rQUJD\r-----END {0}-----\rafter", "PRIVATE KEY", "aB3".repeat(22));
+        let out = clean(text, 7);
+        assert!(!out.contains("aB3") && !out.contains("QUJD") && out.ends_with("after"), "{out}");
+    }
+
+    #[test]
     fn an_escape_that_never_ends_hides_nothing() {
         assert_eq!(clean("\x1b]error one\nerror two\n\x1b]three", 3), "]error one\nerror two\n]three");
     }

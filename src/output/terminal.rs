@@ -1,26 +1,33 @@
-//! Removes what a terminal would not leave on the screen: escape sequences and text that was written over.
+//! Removes escape sequences, and the states of a progress display that later ones replaced.
 
 use anstyle_parse::state::{State, state_change};
+
+use super::redraw::{LONGEST_STATE, Redraws};
 
 const ESCAPE: u8 = 0x1b;
 const BACKSPACE: u8 = 0x08;
 /// An escape that has not ended by then is taken for text, so that a stray one hides nothing.
 const LONGEST_ESCAPE: usize = 2048;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Screen {
     /// The clean text that has not been taken yet.
     pub text: String,
     /// CR ends a line, as in a saved file, so both it and CRLF become LF.
     return_ends_line: bool,
-    /// The cursor is back at the margin. Unless that ended the line, the line goes if more is written on it.
+    /// A CR came, and nothing has been written since.
     returned: bool,
+    /// The line holds a CR, and it is not yet settled whether the text after it replaces the text before it.
+    may_be_redraw: bool,
+    redraws: Redraws,
+    /// What backspaces have moved over and nothing has replaced yet, last character first.
+    backed_over: String,
     unfinished_escape: String,
 }
 
 impl Screen {
     pub fn new(return_ends_line: bool) -> Self {
-        Self { text: String::new(), return_ends_line, returned: false, unfinished_escape: String::new() }
+        Self { return_ends_line, ..Self::default() }
     }
 
     pub fn write(&mut self, input: &str) {
@@ -36,6 +43,7 @@ impl Screen {
     pub fn close(&mut self) {
         let rest = std::mem::take(&mut self.unfinished_escape);
         self.print(rest.get(1..).unwrap_or_default());
+        self.settle(false);
     }
 
     fn interpret(&mut self, mut input: &str) {
@@ -44,24 +52,58 @@ impl Screen {
             input = &input[at..];
             let mut length = 1;
             match input.as_bytes()[0] {
-                b'\r' => {
-                    self.text.extend(self.return_ends_line.then_some('\n'));
-                    self.returned = true;
-                }
-                BACKSPACE if self.text.ends_with('\n') => {}
-                BACKSPACE => _ = self.text.pop(),
+                b'\r' => self.carriage_return(),
+                BACKSPACE => self.backspace(),
                 _ => {
                     let Some(whole) = escape_length(input) else {
                         self.unfinished_escape.push_str(input);
                         return;
                     };
                     length = whole;
-                    self.returned |= !self.return_ends_line && matches!(&input[1..length], "[G" | "[0G" | "[1G");
+                    self.escape(&input[1..length]);
                 }
             }
             input = &input[length..];
         }
         self.print(input);
+    }
+
+    fn is_at_line_start(&self) -> bool {
+        self.text.is_empty() || self.text.ends_with('\n')
+    }
+
+    fn carriage_return(&mut self) {
+        self.settle(true);
+        self.text.extend(self.return_ends_line.then_some('\n'));
+        self.returned = true;
+    }
+
+    fn backspace(&mut self) {
+        let is_at_margin = self.returned || self.is_at_line_start() || self.text.ends_with('\r');
+        if !is_at_margin && self.backed_over.len() < LONGEST_STATE {
+            self.backed_over.extend(self.text.pop());
+        }
+    }
+
+    fn escape(&mut self, sequence: &str) {
+        let moves_cursor =
+            sequence.starts_with('[') && sequence.ends_with(['A', 'B', 'C', 'E', 'F', 'G', 'H', 'd', 'f']);
+        match sequence {
+            "[G" | "[0G" | "[1G" if !self.return_ends_line => {
+                self.carriage_return();
+                self.redraws.was_cleared = true;
+            }
+            "[K" | "[0K" | "[J" | "[0J" if self.returned => self.redraws.was_cleared = true,
+            "[2K" if !self.return_ends_line && !self.is_at_line_start() => {
+                self.carriage_return();
+                self.redraws.was_cleared = true;
+            }
+            // Words that a move keeps apart on the screen stay apart.
+            _ if moves_cursor && !self.returned && self.text.ends_with(|last: char| !last.is_whitespace()) => {
+                self.print(" ");
+            }
+            _ => {}
+        }
     }
 
     fn print(&mut self, mut text: &str) {
@@ -73,10 +115,43 @@ impl Screen {
                 (true, true) => text = &text[1..],
                 (false, true) => {}
                 (true, false) => self.text.push('\r'),
-                (false, false) => self.text.truncate(self.text.rfind('\n').map_or(0, |at| at + 1)),
+                (false, false) if self.is_at_line_start() => {
+                    self.redraws = Redraws::default();
+                    self.redraws.opened_with_return = true;
+                }
+                (false, false) => {
+                    self.text.push('\r');
+                    self.may_be_redraw = true;
+                }
             }
         }
-        self.text.push_str(text);
+        let line_end = memchr::memchr(b'\n', text.as_bytes());
+        let (line, rest) = text.split_at(line_end.unwrap_or(text.len()));
+        line.chars().take(self.backed_over.len()).for_each(|_| _ = self.backed_over.pop());
+        self.text.push_str(line);
+        if line_end.is_some() {
+            self.settle(false);
+            self.redraws = Redraws::default();
+            self.text.push_str(rest);
+        }
+    }
+
+    /// Ends the text since the last CR, and drops the text before that CR if this replaces it.
+    fn settle(&mut self, returns: bool) {
+        self.text.extend(self.backed_over.drain(..).rev());
+        if !std::mem::take(&mut self.may_be_redraw) {
+            return;
+        }
+        let start_of = |end: usize| {
+            let from = end.saturating_sub(LONGEST_STATE);
+            let found = memchr::memrchr2(b'\r', b'\n', &self.text.as_bytes()[from..end]);
+            found.map(|at| from + at + 1).or((end < LONGEST_STATE).then_some(0))
+        };
+        let Some(new) = start_of(self.text.len()).filter(|new| self.text[..*new].ends_with('\r')) else { return };
+        let Some(old) = start_of(new - 1) else { return };
+        if self.redraws.replaces(&self.text[old..new - 1], &self.text[new..], returns) {
+            self.text.drain(old..new);
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use transcript::Transcript;
 
 use super::{Call, Reply, Usage};
 use crate::knowledge::store::RunLabel;
-use crate::output::{Redactor, byte_size, clip, counted, decisive_line};
+use crate::output::{Redactor, SHORT_STDERR, byte_size, clip, counted, decisive_line};
 pub use ctxbox_run::Stream;
 
 /// The most output that a reply holds whole.
@@ -138,7 +138,7 @@ impl Capture {
 
     fn answer(&mut self, ending: &Ending, save: fn(&mut Transcript)) -> Reply {
         let whole = self.whole(ending);
-        let names_stderr = ending.status.is_none() && self.stderr.size() > 0;
+        let names_stderr = ending.status.is_none() && self.stderr.size() > SHORT_STDERR as u64;
         if self.keep || whole.is_none() || names_stderr || self.transcript.has_begun() {
             save(&mut self.transcript);
         }
@@ -182,7 +182,10 @@ impl Capture {
     /// All that the reply owes of the output, if that is small enough.
     fn whole(&self, ending: &Ending) -> Option<String> {
         let stdout = self.fitting_stdout(ending)?;
-        let Some(status) = &ending.status else { return Some(stdout) };
+        let Some(status) = &ending.status else {
+            let stderr = self.stderr.whole(SHORT_STDERR).unwrap_or_default();
+            return Some(join(&[&stdout, if stderr.is_empty() { "" } else { "stderr:" }, &stderr]));
+        };
         let stderr = self.stderr.whole(self.inline_limit(ending) - stdout.len())?;
         let text = join(&[status, &stdout, if stderr.is_empty() { "" } else { "stderr:" }, &stderr]);
         // A long log stays a long log once its colours and progress bars are gone, unless it is no larger than a digest.

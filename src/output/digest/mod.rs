@@ -25,6 +25,8 @@ use sample::Sample;
 use score::Reading;
 use views::Opening;
 
+/// A stderr of up to this many bytes is shown whole, whatever the status.
+pub const SHORT_STDERR: usize = 500;
 /// A longer line is condensed as it arrives.
 const LONGEST_PARTIAL_LINE: usize = 64 * 1024;
 

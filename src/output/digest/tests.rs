@@ -190,6 +190,27 @@ fn a_table_shows_its_header_row_count_and_samples() {
 }
 
 #[test]
+fn the_figures_of_a_table_are_true_however_it_is_written() {
+    let table = |header: &str, row: &dyn Fn(usize) -> String| of_success(&format!("{header}\n{}", lines(900, row)));
+    holds(&table("id,sum", &|n| format!("{n},\"{},250.00\"", n + 1)), &["sum: 1,250.00 to 900,250.00"]);
+    holds(
+        &table("id,p", &|n| format!("{n},{}", if n == 70 { "1e-09".into() } else { format!("{n}.5") })),
+        &["1e-09 to"],
+    );
+    holds(&table("id,python", &|n| format!("{n},{}", ["3.1", "3.10"][n % 2])), &["3.1 ×450, 3.10 ×450"]);
+    holds(&table("id,sum", &|n| format!("{n},{}{n}", if n == 800 { "$9" } else { "" })), &["sum: such as 0"]);
+    for digest in [
+        table("id, name", &|n| format!("{n}, \"{}\"", if n == 500 { "Smith, Jr" } else { "Smith" })),
+        table("id\tnote", &|n| format!("{n}\t{}", if n == 500 { "\"two\nlines\"" } else { "none" })),
+        table("id,size", &|n| format!("{n},{}", if n == 500 { "\"5 inch" } else { "none" })),
+    ] {
+        holds(&digest, &["Table, 900 rows and a header, 2 columns\n"]);
+    }
+    let query = format!(" id | sum\n----+-----\n{}(900 rows)\n", lines(900, |n| format!(" {n:3} | {n}")));
+    holds(&of_success(&query), &["900 rows and a header, 2 columns; not counted: 1 line", "sum: 0 to 899"]);
+}
+
+#[test]
 fn a_diff_shows_its_files_and_line_counts() {
     let file = |name: &str| {
         let hunk = format!("@@ -1,2 +1,301 @@\n same\n--- error: a comment\n{}", lines(300, |n| format!("+row {n}")));

@@ -75,9 +75,9 @@ fn through_begin_line(text: &str) -> Option<usize> {
 
 /// The text before the next line break, real or spelled out, or before the next armour line; and how much to skip.
 fn next_line(text: &str) -> (&str, usize) {
-    for at in memchr::memchr3_iter(b'\n', b'\\', b'-', text.as_bytes()) {
+    for at in 0..text.len() {
         match text.as_bytes()[at..] {
-            [b'\n', ..] => return (&text[..at], at + 1),
+            [b'\n' | b'\r', ..] => return (&text[..at], at + 1),
             [b'\\', b'n' | b'r', ..] => return (&text[..at], at + 2),
             [b'-', b'-', b'-', b'-', b'-', ..] => return (&text[..at], at),
             _ => {}

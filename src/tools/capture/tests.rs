@@ -43,8 +43,10 @@ fn a_small_run_never_opens_the_store() {
     assert_eq!(scene.capture(&[(Stdout, "a\n"), (Stdout, "b")]).finish(&Ending::default()).text, "a\nb");
     let reply = scene.capture(&[(Stdout, "a"), (Stderr, "broke\n")]).finish(&failure());
     assert_eq!(reply.text, "exit 1\na\nstderr:\nbroke\n");
+    let reply = scene.capture(&[(Stdout, "a"), (Stderr, &"slow\n".repeat(100))]).finish(&Ending::default());
+    assert_eq!(reply.text, format!("a\nstderr:\n{}", "slow\n".repeat(100)));
     assert!(!scene.folder.path().join("data").exists());
-    scene.capture(&[(Stderr, "slow\n")]).finish(&Ending::default());
+    scene.capture(&[(Stderr, "slow\n".repeat(101))]).finish(&Ending::default());
     assert!(scene.folder.path().join("data").exists());
 }
 
@@ -53,7 +55,7 @@ fn a_failed_log_is_measured_before_cleaning_unless_little_is_left() {
     let scene = Scene::new();
     let reply = |line: &str| scene.capture(&[(Stdout, line.repeat(2000) + "done\n")]).finish(&failure()).text;
     assert!(reply("\x1b[32mfine\x1b[0m\n").starts_with("exit 1, source: "));
-    assert_eq!(reply("downloading\r"), "exit 1\ndone\n");
+    assert_eq!(reply("downloading\r\x1b[K"), "exit 1\ndone\n");
 }
 
 #[test]
@@ -83,7 +85,7 @@ fn a_running_job_shows_its_output_so_far_and_counts_each_byte_once() {
 fn without_a_store_stderr_is_shown_and_not_lost() {
     let scene = Scene::new();
     std::fs::write(scene.folder.path().join("data"), "a file in the folder's place").unwrap();
-    let reply = scene.capture(&[(Stdout, "42\n"), (Stderr, "slow\n")]).finish(&Ending::default());
+    let reply = scene.capture(&[(Stdout, "42\n"), (Stderr, &"slow\n".repeat(101))]).finish(&Ending::default());
     assert!(reply.text.starts_with("42\nstderr (not stored: ") && reply.text.ends_with("slow\n"), "{}", reply.text);
 }
 

@@ -36,23 +36,21 @@ fn a_timeout_keeps_both_streams() {
 }
 
 #[test]
-fn the_stderr_of_a_success_is_named_in_one_line_and_can_be_read() {
+fn the_stderr_of_a_success_is_shown_if_short_and_else_named_in_one_line() {
     let world = World::new();
     let mut server = world.server();
-    let reply = server.shell("echo 42; echo 'old flag' >&2");
-    let source = reply.source();
-    assert_eq!(reply.text, format!("42\nstderr: 1 line, 9 B, source: {source}"));
-    server.call("ctx_read", json!({"source": source, "lines": "1"})).holds("old flag");
+    assert_eq!(server.shell("echo 42; echo 'old flag' >&2").text, "42\nstderr:\nold flag\n");
 
     let reply = server.shell("seq 30000 >&2; echo 42");
     assert_eq!(reply.text, format!("42\nstderr: 30000 lines, 168.9 KB, source: {}", reply.source()));
+    server.call("ctx_read", json!({"source": reply.source(), "lines": "777"})).holds("777");
 }
 
 #[test]
 fn a_success_with_no_stdout_quotes_the_error_that_a_pipe_hid() {
     let world = World::new();
-    let reply = world.server().shell("(echo starting; echo 'TypeError: port is null'; exit 1) >&2 | tail");
-    assert_eq!(reply.text, format!("stderr: 2 lines, 33 B, source: {} (TypeError: port is null)", reply.source()));
+    let reply = world.server().shell("(seq 200; echo 'TypeError: port is null'; exit 1) >&2 | tail");
+    assert_eq!(reply.text, format!("stderr: 201 lines, 716 B, source: {} (TypeError: port is null)", reply.source()));
 }
 
 #[test]

@@ -55,8 +55,7 @@ pub fn summarize(opening: &Opening) -> Summary {
     };
     let mut title;
     if is_lines(text) {
-        let whole_lines = if opening.is_cut { text.rsplit_once('\n').map_or(text, |(whole, _)| whole) } else { text };
-        let records = || whole_lines.lines().enumerate().filter(|(_, line)| !line.trim().is_empty());
+        let records = || opening.whole_lines().lines().enumerate().filter(|(_, line)| !line.trim().is_empty());
         let invalid: Vec<_> = records().filter(|(_, line)| read(line).is_err()).map(|(index, _)| index).collect();
         title = format!("JSON Lines, {}", counted((records().count() - invalid.len()) as u64, "record"));
         if let Some(first) = invalid.first() {
@@ -139,17 +138,17 @@ impl<'de> Visitor<'de> for Reader<'_> {
     }
 
     fn visit_i64<E>(mut self, value: i64) -> Result<(), E> {
-        self.saw(Type::Number).add_integer(value.into());
+        self.saw(Type::Number).add_number(value as f64, &value.to_string());
         Ok(())
     }
 
     fn visit_u64<E>(mut self, value: u64) -> Result<(), E> {
-        self.saw(Type::Number).add_integer(value.into());
+        self.saw(Type::Number).add_number(value as f64, &value.to_string());
         Ok(())
     }
 
     fn visit_f64<E>(mut self, value: f64) -> Result<(), E> {
-        self.saw(Type::Number).add_number(value);
+        self.saw(Type::Number).add_number(value, &format!("{value:?}"));
         Ok(())
     }
 

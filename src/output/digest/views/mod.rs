@@ -83,6 +83,11 @@ impl Opening {
         self.text.trim_start_matches('\u{feff}')
     }
 
+    /// The text without a last line that was cut.
+    fn whole_lines(&self) -> &str {
+        self.text().rsplit_once('\n').filter(|_| self.is_cut).map_or(self.text(), |(whole, _)| whole)
+    }
+
     fn format(&self) -> Option<Format> {
         let probe = &self.text()[..self.text().floor_char_boundary(PROBE - 8)];
         match self.extension.as_deref() {

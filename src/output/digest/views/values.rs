@@ -9,25 +9,36 @@ const LONGEST_VALUE: usize = 48;
 pub struct Values {
     count: u64,
     numbers: u64,
-    range: Option<(f64, f64)>,
+    /// The least and the greatest number, each with its spelling.
+    range: Option<[(f64, String); 2]>,
+    /// Some value holds a digit and was not read as a number, so a range might leave it out.
+    has_unread_number: bool,
     distinct: Vec<(String, u64)>,
     has_many: bool,
 }
 
 impl Values {
-    /// An id too long for a float is shown as it is, and left out of the range.
-    pub fn add_integer(&mut self, number: i128) {
-        let is_exact = number.unsigned_abs() < 1 << f64::MANTISSA_DIGITS;
-        if is_exact { self.add_number(number as f64) } else { self.add(&number.to_string()) }
-    }
-
-    pub fn add_number(&mut self, number: f64) {
+    pub fn add_number(&mut self, number: f64, spelling: &str) {
+        // Past this size a float cannot tell neighbouring integers apart.
+        if number.abs() >= (1u64 << f64::MANTISSA_DIGITS) as f64 {
+            return self.add(spelling);
+        }
         self.numbers += 1;
-        self.range = Some(self.range.map_or((number, number), |(least, most)| (least.min(number), most.max(number))));
-        if self.has_many { self.count += 1 } else { self.add(&number.to_string()) }
+        let [least, most] = self.range.get_or_insert_with(|| [(); 2].map(|()| (number, spelling.into())));
+        if number < least.0 {
+            *least = (number, spelling.into());
+        } else if number > most.0 {
+            *most = (number, spelling.into());
+        }
+        self.tally(spelling);
     }
 
     pub fn add(&mut self, value: &str) {
+        self.has_unread_number = self.has_unread_number || value.contains(char::is_numeric);
+        self.tally(value);
+    }
+
+    fn tally(&mut self, value: &str) {
         self.count += 1;
         if self.has_many {
             return;
@@ -43,12 +54,13 @@ impl Values {
 
     pub fn describe(&self) -> String {
         let show = |value: &str| if value.is_empty() { "\"\"".into() } else { clip(value, LONGEST_VALUE).into_owned() };
-        match (self.range, self.distinct.as_slice()) {
+        let range = self.range.as_ref().filter(|_| self.has_many && !self.has_unread_number);
+        match (range.map(|[least, most]| format!("{} to {}", least.1, most.1)), self.distinct.as_slice()) {
             (_, []) => String::new(),
             (_, [(only, _)]) if self.count == 1 => show(only),
-            (Some((least, most)), _) if self.has_many && self.numbers == self.count => format!("{least} to {most}"),
-            (Some((least, most)), _) if self.has_many && self.numbers * 2 > self.count => {
-                format!("{least} to {most}, and {} not numbers", self.count - self.numbers)
+            (Some(range), _) if self.numbers == self.count => range,
+            (Some(range), _) if self.numbers * 2 > self.count => {
+                format!("{range}, and {} not numbers", self.count - self.numbers)
             }
             (_, [(first, _), ..]) if self.has_many => format!("such as {}", show(first)),
             (_, distinct) => {
