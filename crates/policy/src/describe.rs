@@ -37,6 +37,7 @@ impl Policy {
             "limits": self.limits,
             "sandbox": { "require": self.required_tier },
             "store": self.store,
+            "undo": self.undo,
             "hooks": self.hooks,
             "derived": {
                 "project_root": self.root.display().to_string(),

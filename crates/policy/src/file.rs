@@ -88,6 +88,7 @@ value_table!(
     }
 );
 value_table!(StoreSettings, StoreTable { retention_days: u64, max_mb: u64 });
+value_table!(UndoSettings, UndoTable { enabled: bool, file_mb: u64, run_mb: u64 });
 value_table!(
     HookSettings,
     HooksTable {
@@ -114,6 +115,7 @@ pub(super) struct PolicyFile {
     pub limits: LimitsTable,
     pub sandbox: SandboxTable,
     pub store: StoreTable,
+    pub undo: UndoTable,
     pub hooks: HooksTable,
 }
 

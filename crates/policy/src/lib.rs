@@ -36,7 +36,7 @@ pub use access::Refusal;
 pub use commands::{CommandError, without_inert_documents};
 pub use ctxbox_sandbox::{Capabilities, Limits, PrivateFolders, Tier};
 pub use environment::PROJECT_PROGRAMS;
-pub use file::{GitAccess, HookSettings, PrivateAddresses, ProjectAccess, StoreSettings};
+pub use file::{GitAccess, HookSettings, PrivateAddresses, ProjectAccess, StoreSettings, UndoSettings};
 pub use open::{OpenError, Opened};
 pub use sources::{Choice, Sources};
 
@@ -80,6 +80,7 @@ pub struct Policy {
     pub limits: Limits,
     pub required_tier: Tier,
     pub store: StoreSettings,
+    pub undo: UndoSettings,
     pub hooks: HookSettings,
     /// The files that were found, in the order they apply.
     pub files: Vec<PathBuf>,

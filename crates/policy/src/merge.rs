@@ -92,6 +92,7 @@ impl Merger {
             limits: Default::default(),
             required_tier: Default::default(),
             store: Default::default(),
+            undo: Default::default(),
             hooks: Default::default(),
             files: sources.files.iter().filter(|file| file.text.is_some()).map(|file| file.path.clone()).collect(),
             ignored: Vec::new(),
@@ -173,6 +174,7 @@ impl Merger {
         set(&mut policy.required_tier, file.sandbox.require, |widens| admits(widens, "sandbox.require"));
         file.limits.apply(&mut policy.limits, |key, change| admits(change.is_gt(), &format!("limits.{key}")));
         file.store.apply(&mut policy.store, |key, _| admits(true, &format!("store.{key}")));
+        file.undo.apply(&mut policy.undo, |key, _| admits(true, &format!("undo.{key}")));
         file.hooks.apply(&mut policy.hooks, |key, _| admits(true, &format!("hooks.{key}")));
 
         for (key, list, written) in [
