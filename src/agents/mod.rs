@@ -3,3 +3,4 @@
 pub mod hooks;
 pub mod install;
 pub mod session;
+pub mod state_folders;

@@ -12,7 +12,7 @@ use rmcp::service::{NotificationContext, RequestContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
 use super::arguments::Arguments;
-use super::roots::Roots;
+use super::roots::{Place, Roots};
 use super::tools::{self, Tool};
 use crate::output::clip;
 use crate::tools::{Call, Reply, Session, Workspaces, stats, upkeep};
@@ -30,16 +30,25 @@ impl Handler {
         Self { workspaces, session, roots }
     }
 
-    async fn run(&self, tool: &'static Tool, arguments: Arguments, context: &RequestContext<RoleServer>) -> Reply {
-        let workspace = match self.roots.workspace(&self.workspaces, context).await {
-            Ok(workspace) => workspace,
+    async fn run(
+        &self,
+        tool: &'static Tool,
+        request: CallToolRequestParams,
+        context: &RequestContext<RoleServer>,
+    ) -> Reply {
+        let Place { workspace, notice } = match self.roots.place(&self.workspaces, &request, context).await {
+            Ok(place) => place,
             Err(error) => return Reply::failure(error.to_string()),
         };
+        let arguments = Arguments(request.arguments.unwrap_or_default());
         let client_meta = context.meta.0.0.clone();
         let call = Call { workspace, session: self.session.clone(), cancel: context.ct.clone(), client_meta };
         let (send, reply) = tokio::sync::oneshot::channel();
         tokio::task::spawn_blocking(move || {
-            let reply = (tool.call)(&call, &arguments).unwrap_or_else(Reply::from);
+            let mut reply = (tool.call)(&call, &arguments).unwrap_or_else(Reply::from);
+            if let Some(notice) = notice {
+                reply.text = format!("{}\n{notice}", reply.text.trim_end());
+            }
             stats::record(&call, tool.name, &reply);
             upkeep::after_call(&call, &reply);
             if call.session.is_first_call() {
@@ -102,7 +111,10 @@ impl ServerHandler for Handler {
             let message = format!("there is no tool {:?}; the tools are {}", clip(&request.name, 80), known.join(", "));
             return Err(ErrorData::invalid_params(message, None));
         };
-        let reply = self.run(tool, Arguments(request.arguments.unwrap_or_default()), &context).await;
+        if let Some(question) = self.roots.question(&self.workspaces, &request, &context) {
+            return Ok(question.into());
+        }
+        let reply = self.run(tool, request, &context).await;
         let content = vec![ContentBlock::text(reply.text)];
         Ok(if reply.is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }.into())
     }

@@ -10,7 +10,7 @@ const RUNS_SHOWN: u32 = 30;
 
 pub fn run(call: &Call) -> anyhow::Result<Reply> {
     const NOTHING: &str = "Nothing is recorded for this session yet. ctx_read lists what the project has stored.";
-    if !Store::exists(&call.workspace.project.data_dir) {
+    if !Store::exists(&call.workspace.store_dir) {
         return Ok(Reply::success(NOTHING));
     }
     let store = call.workspace.store()?;

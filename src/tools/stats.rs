@@ -104,7 +104,7 @@ pub fn report(call: &Call, ids: &[String]) -> anyhow::Result<Report> {
 
 /// For a status bar. It creates no store.
 pub fn summary(workspace: &Workspace) -> anyhow::Result<String> {
-    let has_store = Store::exists(&workspace.project.data_dir);
+    let has_store = Store::exists(&workspace.store_dir);
     let all = if has_store { totals(workspace.store()?, None)?.all } else { Counts::default() };
     if all.calls == 0 {
         return Ok("no calls yet".into());

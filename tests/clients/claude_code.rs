@@ -106,7 +106,7 @@ fn stored_output_and_the_session_follow_a_move_to_a_worktree() {
     requests.result(1).holds("source: shell:1");
     requests.result(2).holds("module number 300 ");
     requests.result(3).holds(GOAL);
-    requests.result(4).holds("you are in a worktree");
+    requests.result(4).holds("/.claude/worktrees/side\n");
 }
 
 #[test]

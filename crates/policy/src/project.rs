@@ -48,8 +48,13 @@ impl Project {
 
     /// The first of: the root the user pinned, the client's variable, `reported` by the client, the working folder.
     pub fn find(host: &Host, flag: Option<&Path>, reported: Option<&Path>) -> Result<Self, ProjectError> {
-        let from_client = || first_set(host, &CLIENT_VARIABLES).or(reported);
+        let from_client = || Self::named_by_client(host).or(reported);
         Self::at(host, Self::pinned(host, flag).or_else(from_client).unwrap_or(Path::new(".")))
+    }
+
+    /// The folder in which the client's variable says that the session started.
+    pub fn named_by_client(host: &Host) -> Option<&Path> {
+        first_set(host, &CLIENT_VARIABLES)
     }
 
     /// The root that the user chose by flag or variable, which no client may move.

@@ -11,8 +11,8 @@ use url::Url;
 
 use super::Hook;
 use crate::agents::install::clients::Dialect;
+use crate::agents::session::Action;
 use crate::agents::session::shell::{self, Command};
-use crate::agents::session::{Action, git};
 use crate::knowledge::store::StoreError;
 use crate::output::{Digester, Sanitizer, clip, is_binary};
 use crate::tools::capture::INLINE_LIMIT;
@@ -31,7 +31,6 @@ const AGAIN: &str = "If you lack that tool or need it all, make this same call a
 
 pub fn advice(hook: &Hook, action: &Action) -> anyhow::Result<Option<String>> {
     let advice = match action {
-        Action::Own { tool, .. } => for_worktree(hook, tool)?,
         // A subagent often has no MCP tools, and a refusal would cost it a turn for nothing.
         _ if hook.event.is_in_subagent() => None,
         Action::Fetch { url, question } => for_page(hook, url, question.as_deref())?,
@@ -94,25 +93,6 @@ fn is_data(url: &Url) -> bool {
     host.starts_with("api.")
         || path.contains("/api/")
         || [".json", "/health", "/healthz"].iter().any(|end| path.ends_with(end))
-}
-
-/// Claude Code does not tell a server when the session moves to a worktree, so a run would test the wrong checkout.
-fn for_worktree(hook: &Hook, tool: &str) -> anyhow::Result<Option<String>> {
-    let (input, root) = (hook.event.input(), &hook.call.workspace.project.root);
-    if !hook.policy.hooks.guidance || !["ctx_execute", "ctx_batch_execute"].contains(&tool) || input["cwd"].is_string()
-    {
-        return Ok(None);
-    }
-    let cwd = hook.real("", Path::new(""));
-    let has_moved = git::linked_worktree(&cwd).is_some_and(|worktree| !root.starts_with(worktree));
-    Ok((has_moved && is_first_request(hook, &input.to_string())?).then(|| {
-        format!(
-            "{REDIRECTED}you are in a worktree, but this would run in {}. Add \"cwd\":{} to this and later runs, or \
-             make this same call again to run it there.",
-            root.display(),
-            json!(cwd.to_string_lossy())
-        )
-    }))
 }
 
 fn for_page(hook: &Hook, url: &str, question: Option<&str>) -> anyhow::Result<Option<String>> {

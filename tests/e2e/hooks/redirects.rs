@@ -137,22 +137,6 @@ fn each_redirect_has_a_key_that_turns_it_off() {
 }
 
 #[test]
-fn a_run_from_a_worktree_is_told_which_checkout_it_would_use() {
-    let mut world = World::new();
-    world.set("CLAUDE_PROJECT_DIR", world.project.clone());
-    world.bash("git worktree add -q side && mkdir docs");
-    let run = |folder: &str, input| {
-        let payload =
-            json!({ "cwd": world.path(folder), "tool_name": "mcp__ctxbox__ctx_execute", "tool_input": input });
-        hook(&world, "claude-code", "PreToolUse", payload)
-    };
-    run("docs", json!({ "code": "make" })).passes();
-    run("side", json!({ "code": "make", "cwd": "side" })).passes();
-    run("side", json!({ "code": "make" })).denies().holds(&format!("\"cwd\":\"{}", world.path("side").display()));
-    run("side", json!({ "code": "make" })).passes();
-}
-
-#[test]
 fn an_outline_numbers_lines_as_the_clients_own_tools_do() {
     let world = World::new();
     let path = world.write("lib.rs", format!("// a\rb\rc\n{}", source().replace('\n', "\r\n")));
