@@ -37,14 +37,13 @@ pub enum Command {
 
 impl Command {
     pub(super) fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
-        let may_list = matches!(self, Self::Install { .. });
-        let (client, dry_run, edit): (_, _, fn(&Host, &Client, Scope, bool) -> _) = match self {
+        let is_install = matches!(self, Self::Install { .. });
+        let (client, dry_run) = match self {
             Self::Hook { client, event } => return Ok(hooks::main(&client, &event)),
             Self::Statusline => {
                 return print(&Reply::success(hooks::status_line(&*options.workspaces(options.choice())?)));
             }
-            Self::Install { client, dry_run } => (client, dry_run, install::install),
-            Self::Uninstall { client, dry_run } => (client, dry_run, install::uninstall),
+            Self::Install { client, dry_run } | Self::Uninstall { client, dry_run } => (client, dry_run),
         };
         let host = Host::from_env()?;
         let (client, root) = match (client, options.project.as_deref().and_then(Path::to_str)) {
@@ -55,8 +54,9 @@ impl Command {
         let project = Project::find(&host, root, None)?;
         let scope = if options.project.is_some() { Scope::Project(&project.root) } else { Scope::User };
         let lines = match client {
-            Some(client) => edit(&host, Client::named(&client)?, scope, dry_run)?,
-            None if may_list => install::list(&host, &project)?,
+            Some(client) if is_install => install::install(&host, &project, Client::named(&client)?, scope, dry_run)?,
+            Some(client) => install::uninstall(&host, Client::named(&client)?, scope, dry_run)?,
+            None if is_install => install::list(&host, &project)?,
             None => anyhow::bail!("name the client to uninstall from; `ctxbox install` lists them"),
         };
         print(&Reply::success(lines.join("\n")))

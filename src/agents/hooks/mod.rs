@@ -93,7 +93,9 @@ fn without_lone_surrogates(json: &str) -> String {
 
 fn respond(event: &Event, unreadable: Option<anyhow::Error>) -> Answer {
     let action = event.action();
-    let is_ruled = event.moment == Moment::BeforeTool && (unreadable.is_some() || rules::apply_to(&action));
+    let implied = event.implied_command(&action);
+    let acts = || [&action].into_iter().chain(&implied);
+    let is_ruled = event.moment == Moment::BeforeTool && (unreadable.is_some() || acts().any(rules::apply_to));
     let unchecked =
         |error| Answer::Deny(format!("{}, as it could not check your deny rules: {error:#}", rules::REFUSED));
     let skipped = |error| Answer::Notice(format!("ctxbox skipped a hook: {error:#}"));
@@ -106,7 +108,7 @@ fn respond(event: &Event, unreadable: Option<anyhow::Error>) -> Answer {
     if let Some(error) = unreadable {
         return if checks_rules { unchecked(error) } else { skipped(error) };
     }
-    match guarded(|| Ok(checks_rules.then(|| rules::refusal(&hook, &action)).flatten())) {
+    match guarded(|| Ok(acts().filter(|_| checks_rules).find_map(|act| rules::refusal(&hook, act)))) {
         Ok(Some(reason)) => Answer::Deny(reason),
         Ok(None) => guarded(|| hook.run(&action)).unwrap_or_else(skipped),
         Err(error) => unchecked(error),

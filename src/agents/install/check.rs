@@ -4,8 +4,9 @@ use std::path::Path;
 
 use super::clients::{CLIENTS, Client, Dialect, user_path};
 use super::entries::Entry;
+use super::program::{self, Reach};
 use super::target::{Body, Target, parse, targets};
-use super::{InstallError, Scope, add, codex_trust, files, program};
+use super::{InstallError, Scope, add, codex_trust, files};
 use ctxbox_policy::host::Host;
 use ctxbox_policy::project::Project;
 use ctxbox_sandbox::paths::real_path;
@@ -36,10 +37,11 @@ pub fn check(host: &Host, project: &Project) -> Vec<Finding> {
         Ok(installations) => installations,
         Err(error) => return vec![Finding { level: Level::Fail, text: error.to_string() }],
     };
-    let mut findings = Vec::new();
+    let (mut findings, reach) = (Vec::new(), Reach::of(host, project));
     for Installation { client, scope, targets } in &installations {
         let name = format!("{}{}", client.id, flag(*scope));
-        let problems: Vec<_> = targets.iter().filter_map(|target| problem(host, client, target, &name)).collect();
+        let problems: Vec<_> =
+            targets.iter().filter_map(|target| problem(host, &reach, client, target, &name)).collect();
         if problems.is_empty() {
             let mut holds: Vec<_> = targets.iter().flat_map(|target| target.holds.clone()).collect();
             holds.dedup();
@@ -63,6 +65,7 @@ pub fn check(host: &Host, project: &Project) -> Vec<Finding> {
 pub fn repair(host: &Host, project: &Project, dry_run: bool) -> Result<Vec<String>, InstallError> {
     let mut lines = Vec::new();
     for Installation { client, scope, mut targets } in installations(host, project)? {
+        Reach::of(host, project).program(host)?;
         targets.retain(|target| {
             let text = files::read(&target.path).ok().flatten().filter(|text| target.is_in(text).unwrap_or(false));
             text.is_some_and(|text| target.with_ours(&text).is_ok_and(|current| current != text))
@@ -118,6 +121,22 @@ pub fn neighbours(host: &Host, client: &Client, scope: Scope) -> Vec<Finding> {
     context_mode.into_iter().chain(plugin).map(|text| Finding { level: Level::Warn, text }).collect()
 }
 
+/// The variables for which the server's entry has one value while hooks, which inherit ours, get another.
+pub fn other_variables(target: &Target) -> Vec<String> {
+    let Body::Entries(entries) = &target.body else { return Vec::new() };
+    let document = files::read(&target.path).ok().flatten().and_then(|text| target.document(&text).ok());
+    let differing = entries.iter().filter_map(|entry| match entry {
+        Entry::ServerKey { keys, value } if value.is_string() => {
+            document.as_ref()?.get(keys).filter(|installed| *installed != value).and(keys.last())
+        }
+        _ => None,
+    });
+    let file = target.path.display();
+    differing
+        .map(|name| format!("{file} gives the server another {name} than hooks get here; make them agree."))
+        .collect()
+}
+
 fn has_plugin(host: &Host, client: &Client) -> bool {
     let (file, table) = match client.dialect {
         Dialect::Claude => ("settings.json", "enabledPlugins"),
@@ -136,8 +155,8 @@ fn has_plugin(host: &Host, client: &Client) -> bool {
 fn installations<'a>(host: &Host, project: &'a Project) -> Result<Vec<Installation<'a>>, InstallError> {
     let mut found = Vec::new();
     let in_project = (project.root != host.home).then_some(Scope::Project(&project.root));
+    let program = Reach::of(host, project).program(host).or_else(|_| program::own_path())?;
     for scope in [Scope::User].into_iter().chain(in_project) {
-        let program = program(host, scope)?;
         for client in &CLIENTS {
             let targets = targets(host, client, scope, &program);
             let has_ours = |target: &Target| {
@@ -152,7 +171,7 @@ fn installations<'a>(host: &Host, project: &'a Project) -> Result<Vec<Installati
     Ok(found)
 }
 
-fn problem(host: &Host, client: &Client, target: &Target, name: &str) -> Option<Finding> {
+fn problem(host: &Host, reach: &Reach, client: &Client, target: &Target, name: &str) -> Option<Finding> {
     let file = target.path.display();
     let finding = |level, text: String| Some(Finding { level, text: format!("{name}: {text}") });
     let stale = |level, what: &str| finding(level, format!("{file} {what}; run `ctxbox install {name}`"));
@@ -171,6 +190,9 @@ fn problem(host: &Host, client: &Client, target: &Target, name: &str) -> Option<
     for program in entries.iter().filter_map(|entry| entry.program(&document)) {
         match resolve(host, &program) {
             None => return stale(Level::Fail, "starts a ctxbox program that does not exist"),
+            _ if reach.covers(Path::new(&program)) => {
+                return stale(Level::Warn, "starts ctxbox by a name or path that confined code could supply");
+            }
             found if found != resolve(host, &target.program) => {
                 return stale(Level::Warn, "starts another copy of ctxbox");
             }
@@ -178,10 +200,14 @@ fn problem(host: &Host, client: &Client, target: &Target, name: &str) -> Option<
         }
     }
     if let Some(missing) = entries.iter().find(|entry| !entry.is_in(&document)) {
-        return stale(
-            Level::Warn,
-            if matches!(missing, Entry::Server { .. }) { "lacks the server" } else { "lacks hooks" },
-        );
+        return match missing {
+            Entry::Server { .. } => stale(Level::Warn, "lacks the server"),
+            Entry::ServerKey { keys, .. } => stale(Level::Warn, &format!("lacks {}", keys.join("."))),
+            _ => stale(Level::Warn, "lacks hooks"),
+        };
+    }
+    if let Some(difference) = other_variables(target).into_iter().next() {
+        return finding(Level::Warn, difference);
     }
     let is_switched_off =
         |entry: &Entry| matches!(entry, Entry::Setting { keys, .. } if document.get(keys) == Some(&false.into()));

@@ -6,16 +6,34 @@ use serde_json::Value;
 
 use super::formats::{Document, FormatError, Keys, is_empty};
 
+#[derive(Clone)]
 pub enum Entry {
-    Server { keys: Vec<String>, value: Value },
-    Hook { keys: Vec<String>, item: Value, command: String },
-    Setting { keys: Vec<String>, value: Value },
+    Server {
+        keys: Vec<String>,
+        value: Value,
+    },
+    /// A key inside the server's entry, which is added also to an entry that is there already.
+    ServerKey {
+        keys: Vec<String>,
+        value: Value,
+    },
+    Hook {
+        keys: Vec<String>,
+        item: Value,
+        command: String,
+    },
+    Setting {
+        keys: Vec<String>,
+        value: Value,
+    },
 }
 
 impl Entry {
     pub fn is_in(&self, document: &Document) -> bool {
         match self {
-            Self::Server { keys, .. } | Self::Setting { keys, .. } => document.get(keys).is_some(),
+            Self::Server { keys, .. } | Self::ServerKey { keys, .. } | Self::Setting { keys, .. } => {
+                document.get(keys).is_some()
+            }
             Self::Hook { .. } => self.find_hook(document).is_some(),
         }
     }
@@ -30,7 +48,7 @@ impl Entry {
             Self::Hook { .. } => {
                 shlex::split(document.get(&self.find_hook(document)?)?.as_str()?)?.into_iter().next()?
             }
-            Self::Setting { .. } => return None,
+            Self::ServerKey { .. } | Self::Setting { .. } => return None,
         };
         is_ctxbox(&program).then_some(program)
     }
@@ -40,7 +58,9 @@ impl Entry {
     pub fn add(&self, document: &mut Document, program: &str) -> Result<(), FormatError> {
         let moved = self.program(document).is_some_and(|installed| installed != program);
         match self {
-            Self::Server { keys, value } | Self::Setting { keys, value } if !self.is_in(document) => {
+            Self::Server { keys, value } | Self::ServerKey { keys, value } | Self::Setting { keys, value }
+                if !self.is_in(document) =>
+            {
                 document.set(keys, value.clone())
             }
             Self::Server { keys, .. } if moved => {
@@ -69,12 +89,17 @@ impl Entry {
     pub fn remove(&self, document: &mut Document, original: Option<&Document>) -> Result<(), FormatError> {
         let was_there =
             |keys: &Keys| original.is_some_and(|original| original.get(keys).is_some() || original.has_empty(keys));
-        let (Self::Server { keys, .. } | Self::Hook { keys, .. } | Self::Setting { keys, .. }) = self;
+        let (Self::Server { keys, .. }
+        | Self::ServerKey { keys, .. }
+        | Self::Hook { keys, .. }
+        | Self::Setting { keys, .. }) = self;
         if !self.is_in(document) {
             return Ok(());
         }
         match self {
             Self::Server { .. } => document.remove(keys)?,
+            // It goes with the server.
+            Self::ServerKey { .. } => return Ok(()),
             // Hooks that the user added since may need the setting too.
             Self::Setting { .. } if was_there(keys) || has_others(document, keys) => {}
             Self::Setting { .. } => document.remove(keys)?,

@@ -11,6 +11,7 @@ mod codex_trust;
 mod entries;
 mod files;
 mod formats;
+mod program;
 mod target;
 
 use std::path::{Path, PathBuf};
@@ -21,8 +22,10 @@ pub use check::{Finding, Level, check, list, repair};
 use self::clients::Client;
 use self::files::Receipt;
 use self::formats::FormatError;
+use self::program::Reach;
 use self::target::{Target, locate, targets};
 use ctxbox_policy::host::Host;
+use ctxbox_policy::project::Project;
 use ctxbox_sandbox::paths::real_path;
 
 /// What a model is told about the tools: by a hook when a session starts, or in the client's rules file.
@@ -48,6 +51,11 @@ pub enum InstallError {
     NoProjectScope(&'static str),
     #[error("cannot tell where the ctxbox program is: {0}")]
     Program(io::Error),
+    #[error(
+        "{} is where confined code can replace it, and the client would run the replacement unconfined. Copy it out \
+         of the project, to ~/.local/bin say, and run that copy. Nothing was changed", .0.display()
+    )]
+    InReach(PathBuf),
 }
 
 /// One file before and after; `None` is no file.
@@ -60,12 +68,20 @@ struct Edit {
 }
 
 /// Returns what was done, or would be, as lines for the user.
-pub fn install(host: &Host, client: &Client, scope: Scope, dry_run: bool) -> Result<Vec<String>, InstallError> {
-    let targets = targets(host, client, scope, &program(host, scope)?);
+pub fn install(
+    host: &Host,
+    project: &Project,
+    client: &Client,
+    scope: Scope,
+    dry_run: bool,
+) -> Result<Vec<String>, InstallError> {
+    let program = Reach::of(host, project).program(host)?;
+    let targets = targets(host, client, scope, &program);
     if targets.is_empty() {
         return Err(InstallError::NoProjectScope(client.id));
     }
-    let mut lines = add(host, client, scope, targets, dry_run)?;
+    let mut lines = add(host, client, scope, targets.clone(), dry_run)?;
+    lines.extend(targets.iter().flat_map(check::other_variables));
     let elsewhere = match scope {
         Scope::User => "in a project: run this there with --project",
         Scope::Project(_) => "for the whole user: run this without --project",
@@ -73,13 +89,18 @@ pub fn install(host: &Host, client: &Client, scope: Scope, dry_run: bool) -> Res
     let unplaced = client.parts.iter().filter(|part| locate(host, part, scope).is_none());
     lines.extend(unplaced.map(|part| format!("{} reads its {} only {elsewhere}.", client.id, part.content.name())));
     lines.dedup();
+    if matches!(scope, Scope::Project(_)) {
+        lines.push(format!(
+            "The entries name {program}, as code could supply a bare name. Where that path differs, `ctxbox upgrade` mends them."
+        ));
+    }
     lines.extend(client.advice.map(String::from));
     lines.extend(check::neighbours(host, client, scope).into_iter().map(|finding| finding.text));
     Ok(lines)
 }
 
 pub fn uninstall(host: &Host, client: &Client, scope: Scope, dry_run: bool) -> Result<Vec<String>, InstallError> {
-    let mut edits = read(host, client, scope, targets(host, client, scope, &program(host, scope)?))?;
+    let mut edits = read(host, client, scope, targets(host, client, scope, &program::own_path()?))?;
     for edit in &mut edits {
         edit.after = edit.without_ours()?;
     }
@@ -182,18 +203,4 @@ fn describe(edits: &[Edit], dry_run: bool) -> Option<Vec<String>> {
     };
     let lines: Vec<_> = edits.iter().filter(|edit| edit.before != edit.after).map(line).collect();
     (!lines.is_empty()).then_some(lines)
-}
-
-/// How a client should start this program.
-///
-/// A link on `PATH` outlives an upgrade that moves the file behind it. The path is spelled out because editors often
-/// start with another `PATH`, except in a project's files, which other people's machines read too.
-fn program(host: &Host, scope: Scope) -> Result<String, InstallError> {
-    let running = real_path(&std::env::current_exe().map_err(InstallError::Program)?);
-    let on_path = host.search_path().map(|folder| folder.join("ctxbox")).find(|path| real_path(path) == running);
-    let path = match (on_path, scope) {
-        (Some(_), Scope::Project(_)) => "ctxbox".into(),
-        (on_path, _) => on_path.unwrap_or(running),
-    };
-    path.into_os_string().into_string().map_err(|_| InstallError::Program(io::Error::other("its path is not UTF-8")))
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::clients::{Client, Content, Part, user_path};
+use super::clients::{Client, Content, Part, SHARED_VARIABLES, user_path};
 use super::entries::Entry;
 use super::formats::{Document, FormatError};
 use super::{GUIDANCE, Scope};
@@ -15,6 +15,7 @@ const BRIDGE_IMPORT: &str = "import { ask, notes } from \"./bridge.js\";\n";
 const BRIDGE_COMMAND: &str = r#"["ctxbox", "hook", "CLIENT"]"#;
 const BOM: &str = "\u{feff}";
 
+#[derive(Clone)]
 pub struct Target {
     pub path: PathBuf,
     /// Which of "server", "hooks" and "rules" the file holds.
@@ -23,6 +24,7 @@ pub struct Target {
     pub program: String,
 }
 
+#[derive(Clone)]
 pub enum Body {
     Entries(Vec<Entry>),
     /// The rules text between two marker lines.
@@ -39,7 +41,7 @@ pub fn targets(host: &Host, client: &Client, scope: Scope, program: &str) -> Vec
     let mut targets: Vec<Target> = Vec::new();
     for part in client.parts {
         let Some(path) = locate(host, part, scope) else { continue };
-        let (name, body) = (part.content.name(), body(client, part.content, program));
+        let (name, body) = (part.content.name(), body(host, client, part.content, program));
         match (targets.iter_mut().find(|target| target.path == path), body) {
             (Some(Target { holds, body: Body::Entries(entries), .. }), Body::Entries(more)) => {
                 entries.extend(more);
@@ -60,13 +62,22 @@ pub fn locate(host: &Host, part: &Part, scope: Scope) -> Option<PathBuf> {
     paths.iter().find(|path| path.is_file()).or(paths.last()).cloned()
 }
 
-fn body(client: &Client, content: Content, program: &str) -> Body {
+fn body(host: &Host, client: &Client, content: Content, program: &str) -> Body {
     let keys = |at: &str| at.split('.').map(String::from).collect::<Vec<_>>();
     match content {
         Content::Server { at, template } => Body::Entries(vec![Entry::Server {
             keys: keys(&format!("{at}.ctxbox")),
             value: fill(template, &[("$PROGRAM", program)]),
         }]),
+        Content::ServerKey { at, value } => {
+            Body::Entries(vec![Entry::ServerKey { keys: keys(at), value: fill(value, &[]) }])
+        }
+        Content::Variables { at } => {
+            let entry = |name: &str| {
+                Some(Entry::ServerKey { keys: keys(&format!("{at}.{name}")), value: host.variable(name)?.into() })
+            };
+            Body::Entries(SHARED_VARIABLES.into_iter().chain(client.folder_variable()).filter_map(entry).collect())
+        }
         Content::Hooks { at, template } => {
             let hook = |&(event, _): &(&str, _)| {
                 let command = shlex::try_join([program, "hook", client.id, event]).expect("a path holds no NUL byte");

@@ -1,6 +1,6 @@
 use std::os::unix::fs::PermissionsExt;
 
-use ctxbox::agents::install::clients::CLIENTS;
+use ctxbox::agents::install::clients::{CLIENTS, SHARED_VARIABLES};
 use serde_json::{Value, json};
 
 use crate::harness::{BINARY, World};
@@ -197,16 +197,30 @@ fn doctor_finds_a_moved_program_and_upgrade_mends_it_but_keeps_the_users_flags()
 
 #[test]
 fn the_plugins_hold_what_install_writes() {
-    let mut world = World::new();
-    world.set("PATH", std::path::Path::new(BINARY).parent().unwrap());
-    let shipped = |name: &str| json_in(&world, &format!("{}/integrations/{name}", env!("CARGO_MANIFEST_DIR")));
+    let world = World::new();
+    let file = |name: &str| format!("{}/integrations/{name}", env!("CARGO_MANIFEST_DIR"));
+    let shipped = |name: &str| json_in(&world, &file(name));
     world.cli(&["install", "claude-code", "--project"]);
     world.cli(&["install", "codex", "--project"]);
-    assert_eq!(shipped("claude-code/.mcp.json"), json_in(&world, ".mcp.json"));
-    assert_eq!(shipped("claude-code/hooks/hooks.json"), json_in(&world, ".claude/settings.json"));
-    assert_eq!(shipped("codex/hooks/hooks.json"), json_in(&world, ".codex/hooks.json"));
-    let config: Value = toml::from_str(&world.read(".codex/config.toml")).unwrap();
-    assert_eq!(shipped("codex/.mcp.json")["mcpServers"], config["mcp_servers"]);
+    let mut claude = json_in(&world, ".mcp.json");
+    let program = claude["mcpServers"]["ctxbox"]["command"].as_str().unwrap().to_owned();
+    let hooks = |name: &str, root: &str| {
+        let launcher = format!(r#"/bin/sh \"${{{root}}}/launch.sh\""#);
+        serde_json::from_str::<Value>(&world.read(name).replace(&program, &launcher)).unwrap()
+    };
+    assert_eq!(shipped("claude-code/hooks/hooks.json"), hooks(".claude/settings.json", "CLAUDE_PLUGIN_ROOT"));
+    assert_eq!(shipped("codex/hooks/hooks.json"), hooks(".codex/hooks.json", "PLUGIN_ROOT"));
+
+    let launcher = world.read(&file("claude-code/launch.sh"));
+    assert_eq!(launcher, world.read(&file("codex/launch.sh")));
+    let launched = |server: &mut Value, args: Value| (server["command"], server["args"]) = ("/bin/sh".into(), args);
+    launched(&mut claude["mcpServers"]["ctxbox"], json!(["${CLAUDE_PLUGIN_ROOT}/launch.sh", "serve"]));
+    assert_eq!(shipped("claude-code/.mcp.json"), claude);
+    // Codex does not tell a plugin's server where the plugin is, so the entry holds the launcher's text.
+    let mut codex: Value = toml::from_str(&world.read(".codex/config.toml")).unwrap();
+    assert_eq!(codex["mcp_servers"]["ctxbox"]["env_vars"], json!(SHARED_VARIABLES));
+    launched(&mut codex["mcp_servers"]["ctxbox"], json!(["-c", launcher, "ctxbox", "serve"]));
+    assert_eq!(shipped("codex/.mcp.json")["mcpServers"], codex["mcp_servers"]);
     for manifest in ["claude-code/.claude-plugin/plugin.json", "codex/.codex-plugin/plugin.json"] {
         assert_eq!(shipped(manifest)["version"], env!("CARGO_PKG_VERSION"));
     }
@@ -246,7 +260,8 @@ fn a_client_may_be_named_as_its_program_is() {
 fn code_cannot_write_a_file_from_which_a_client_starts_programs() {
     let world = World::new();
     let parts = CLIENTS.iter().flat_map(|client| client.parts).filter(|part| part.content.name() != "rules");
-    for file in parts.flat_map(|part| part.project).collect::<std::collections::BTreeSet<_>>() {
+    let unasked = ["mcp.json", ".windsurf/mcp_config.json", "lsp.json", ".lsp.yml", ".github/lsp.json"];
+    for file in parts.flat_map(|part| part.project).chain(&unasked).collect::<std::collections::BTreeSet<_>>() {
         world.cli(&["policy", "why", &format!("./{file}")]).holds("write: refused");
     }
     world.cli(&["policy", "why", "./other.json"]).holds("write: allowed");
@@ -262,6 +277,7 @@ fn a_client_is_told_to_wait_for_as_long_as_a_run_may_take() {
         ("qwen-code", "~/.qwen/settings.json", "/mcpServers/ctxbox/timeout", 1000),
         ("copilot-cli", "~/.copilot/mcp-config.json", "/mcpServers/ctxbox/timeout", 1000),
         ("kiro", "~/.kiro/settings/mcp.json", "/mcpServers/ctxbox/timeout", 1000),
+        ("omp", "~/.omp/agent/mcp.json", "/mcpServers/ctxbox/timeout", 1000),
         ("kimi", "~/.kimi-code/mcp.json", "/mcpServers/ctxbox/toolTimeoutMs", 1000),
         ("openclaw", "~/.openclaw/openclaw.json", "/mcp/servers/ctxbox/requestTimeoutMs", 1000),
         ("zcode", "~/.zcode/cli/config.json", "/mcp/servers/ctxbox/timeoutMs", 1000),
@@ -273,16 +289,6 @@ fn a_client_is_told_to_wait_for_as_long_as_a_run_may_take() {
     }
     let plugin = &json_in(&world, "~/.openclaw/openclaw.json")["plugins"]["entries"]["ctxbox"];
     assert_eq!(plugin["hooks"]["allowConversationAccess"], true);
-}
-
-#[test]
-fn code_cannot_write_the_project_files_from_which_a_client_starts_programs() {
-    let world = World::new();
-    world.cli(&["policy", "why", "src/main.rs"]).holds("write: allowed");
-    let parts = CLIENTS.iter().flat_map(|client| client.parts).filter(|part| part.content.name() != "rules");
-    for path in parts.flat_map(|part| part.project) {
-        world.cli(&["policy", "why", &format!("./{path}")]).holds("write: refused");
-    }
 }
 
 #[test]

@@ -3,7 +3,9 @@
 mod agent;
 mod continuity;
 mod dialects;
+mod entries;
 mod install;
 mod redirects;
+mod roots;
 mod rules;
 mod shortening;

@@ -178,3 +178,22 @@ fn jetbrains_is_refused_at_the_top_level_and_offered_no_replacement() {
     call("jetbrains-copilot", "postToolUse", "make").passes();
     call("copilot-cli", "postToolUse", "make").said.holds("source: ");
 }
+
+#[test]
+fn any_tool_of_a_client_that_takes_a_command_obeys_the_rules() {
+    let world = World::new();
+    world.write("~/.claude/settings.json", r#"{"permissions": {"deny": ["Bash(git push:*)"]}}"#);
+    let before = |tool: &str, args| {
+        let event = json!({ "input": { "tool": tool, "sessionID": "s" }, "output": { "args": args } });
+        hook(&world, "kilo", "tool.execute.before", event)
+    };
+    for (tool, args) in [
+        ("background_process", json!({ "action": "start", "command": "git push" })),
+        ("background_process", json!({ "action": "monitor", "command": "git push", "path": "." })),
+        ("create_and_run_task", json!({ "task": { "command": "git push" } })),
+    ] {
+        before(tool, args).text_at("/deny").holds("Bash(git push:*)");
+    }
+    before("background_process", json!({ "action": "start", "command": "npm run dev" })).passes();
+    before("background_process", json!({ "action": "list" })).passes();
+}

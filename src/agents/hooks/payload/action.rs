@@ -56,9 +56,7 @@ pub fn read(name: &str, input: &Value, is_mcp: bool) -> Action {
     }
     let known = match name.replace('_', "").as_str() {
         "bash" | "shell" | "runshellcommand" | "runinterminal" | "runcommand" | "execcommand" | "executebash"
-        | "exec" | "terminal" | "monitor" => {
-            first(input, COMMAND).and_then(script).map(|script| in_folder(script, input))
-        }
+        | "exec" | "terminal" | "monitor" => command(input),
         "read" | "readfile" | "view" | "viewfile" | "fsread" => match paths.as_slice() {
             [path] => Some(Action::Read { path: path.clone(), is_whole: first(input, RANGE).is_none() }),
             _ => None,
@@ -106,6 +104,12 @@ pub fn read(name: &str, input: &Value, is_mcp: bool) -> Action {
         _ => None,
     };
     known.unwrap_or(Action::Other(paths))
+}
+
+/// The command that a tool is given, whatever the tool is called: Kilo's `background_process`, say.
+pub fn command(input: &Value) -> Option<Action> {
+    let command = first(input, COMMAND).or_else(|| first(input, &["/task/command"]));
+    command.and_then(script).map(|script| in_folder(script, input))
 }
 
 fn paths(input: &Value) -> Vec<PathBuf> {

@@ -8,6 +8,7 @@ mod codex;
 mod outcome;
 mod pi;
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
@@ -109,14 +110,22 @@ impl Event {
 
     pub fn action(&self) -> Action {
         let name = text_at(&self.payload, TOOL_NAME).unwrap_or_default();
-        let input = self.input();
-        // Some clients send the arguments as a string of JSON.
-        let parsed = input.as_str().and_then(|text| serde_json::from_str(text).ok());
         let is_mcp = ["/mcp_context", "/mcp_server", "/output/content", "/details/server"];
         let is_mcp =
             first(&self.payload, &is_mcp).is_some() || (self.client.dialect == Dialect::Copilot && name.contains('-'));
-        let action = action::read(name, parsed.as_ref().unwrap_or(input), is_mcp);
+        let action = action::read(name, &self.arguments(), is_mcp);
         if matches!(self.client.id, "pi" | "omp") { pi::resolved(action) } else { action }
+    }
+
+    /// What a tool of the client's that we do not know may run, so that deny rules hold for it too.
+    pub fn implied_command(&self, action: &Action) -> Option<Action> {
+        matches!(action, Action::Other(_)).then(|| action::command(&self.arguments())).flatten()
+    }
+
+    /// Some clients send the arguments as a string of JSON.
+    fn arguments(&self) -> Cow<'_, Value> {
+        let parsed = self.input().as_str().and_then(|text| serde_json::from_str(text).ok());
+        parsed.map_or(Cow::Borrowed(self.input()), Cow::Owned)
     }
 
     /// Some fetch tools take several addresses, of which the action has the first.

@@ -8,6 +8,19 @@ pub use table::CLIENTS;
 
 use ctxbox_policy::host::Host;
 
+/// What the server and the hooks must agree on, to find the same project, policy and data.
+pub const SHARED_VARIABLES: [&str; 9] = [
+    "CTXBOX_DIR",
+    "CTXBOX_POLICY",
+    "CTXBOX_PROJECT_DIR",
+    "CONTEXT_MODE_DIR",
+    "CONTEXT_MODE_PROJECT_DIR",
+    "CTX_FETCH_STRICT",
+    "CLAUDE_CONFIG_DIR",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+];
+
 pub struct Client {
     pub id: &'static str,
     /// The folder whose presence shows that the client is in use.
@@ -72,6 +85,10 @@ pub struct Part {
 pub enum Content {
     /// The MCP server's entry.
     Server { at: &'static str, template: &'static str },
+    /// A value that the server's entry needs, set only if it is missing.
+    ServerKey { at: &'static str, value: &'static str },
+    /// Those of [`SHARED_VARIABLES`] that are set, for a client that passes them to hooks but not to a server.
+    Variables { at: &'static str },
     /// One list item for each of the client's events.
     Hooks { at: &'static str, template: &'static str },
     /// A value that the hooks need, set only if it is missing.
@@ -87,7 +104,7 @@ pub enum Content {
 impl Content {
     pub fn name(self) -> &'static str {
         match self {
-            Self::Server { .. } => "server",
+            Self::Server { .. } | Self::ServerKey { .. } | Self::Variables { .. } => "server",
             Self::Rules => "rules",
             _ => "hooks",
         }
@@ -108,6 +125,11 @@ impl Client {
     /// The event's proper spelling and its meaning.
     pub fn event(&self, name: &str) -> Option<(&'static str, Moment)> {
         self.events.iter().copied().find(|(own, _)| own.eq_ignore_ascii_case(name))
+    }
+
+    /// The variable that moves the client's folder.
+    pub fn folder_variable(&self) -> Option<&'static str> {
+        Some(self.folder.strip_prefix("${")?.split_once(":-")?.0)
     }
 
     pub fn is_detected(&self, host: &Host) -> bool {

@@ -1,6 +1,6 @@
 //! The clients, as data. docs/clients.md says which of them were run and which are built from their documentation.
 
-use super::Content::{Hooks, Manifest, Rules, Server, Setting, Shim};
+use super::Content::{Hooks, Manifest, Rules, Server, ServerKey, Setting, Shim, Variables};
 use super::Moment::{AfterTool, BeforeTool, Compacting, End, Prompt, Start, SubagentDone, ToolFailed};
 use super::{Client, Content, Dialect, Moment, Part};
 
@@ -197,7 +197,7 @@ pub static CLIENTS: [Client; 20] = [
         events: &[("sessionStart", Start), ("userPromptSubmitted", Prompt), ("preToolUse", BeforeTool), ("postToolUse", AfterTool), ("sessionEnd", End)],
         context_at: &[],
         dialect: Dialect::Copilot,
-        advice: None,
+        advice: Some("The IDE starts servers outside the project: add \"--project\" and its folder to the server's args."),
     },
     Client {
         id: "cursor",
@@ -230,7 +230,8 @@ pub static CLIENTS: [Client; 20] = [
         events: &[("UserPromptSubmit", Prompt), ("PreToolUse", BeforeTool), ("PostToolUse", AfterTool)],
         context_at: &[Prompt],
         dialect: Dialect::Kiro,
-        advice: Some("Older versions of Kiro's CLI read hooks only from an agent's own file; docs/clients.md shows the entry."),
+        advice: Some("Kiro's editor starts a user's servers outside the project: for the editor, install in each project with --project.\n\
+            Older versions of Kiro's CLI read hooks only from an agent's own file; docs/clients.md shows the entry."),
     },
     Client {
         id: "opencode",
@@ -269,6 +270,7 @@ pub static CLIENTS: [Client; 20] = [
         folder: "${OPENCLAW_STATE_DIR:-~/.openclaw}",
         parts: &[
             part(&["${OPENCLAW_STATE_DIR:-~/.openclaw}/openclaw.json"], &[], Server { at: "mcp.servers", template: OPENCLAW_SERVER }),
+            part(&["${OPENCLAW_STATE_DIR:-~/.openclaw}/openclaw.json"], &[], Variables { at: "mcp.servers.ctxbox.env" }),
             part(&["${OPENCLAW_STATE_DIR:-~/.openclaw}/openclaw.json"], &[], Setting { at: "plugins.entries.ctxbox.enabled", value: "true" }),
             // Without it, OpenClaw drops a plugin's `before_prompt_build` handler.
             part(&["${OPENCLAW_STATE_DIR:-~/.openclaw}/openclaw.json"], &[], Setting { at: "plugins.entries.ctxbox.hooks.allowConversationAccess", value: "true" }),
@@ -285,7 +287,8 @@ pub static CLIENTS: [Client; 20] = [
         ],
         context_at: SHIM_MOMENTS,
         dialect: Dialect::Shim { replaces: false },
-        advice: None,
+        advice: Some("OpenClaw's gateway starts servers outside the project, and passes them few variables: add \"--project\" and \
+            its folder to the server's args, and what your policy grants to its env."),
     },
     Client {
         id: "pi",
@@ -307,6 +310,7 @@ pub static CLIENTS: [Client; 20] = [
         folder: "~/.omp",
         parts: &[
             part(&["${PI_CODING_AGENT_DIR:-~/.omp/agent}/mcp.json"], &[".omp/mcp.json"], MCP_SERVERS),
+            part(&["${PI_CODING_AGENT_DIR:-~/.omp/agent}/mcp.json"], &[".omp/mcp.json"], ServerKey { at: "mcpServers.ctxbox.timeout", value: "660000" }),
             part(&["${PI_CODING_AGENT_DIR:-~/.omp/agent}/hooks/pre/ctxbox.js"], &[".omp/hooks/pre/ctxbox.js"], Shim(PI_SHIM)),
         ],
         events: PI_EVENTS,
@@ -333,7 +337,7 @@ pub static CLIENTS: [Client; 20] = [
         events: &[],
         context_at: &[],
         dialect: Dialect::Antigravity,
-        advice: None,
+        advice: Some("The editor starts servers outside the project: add \"--project\" and its folder to the server's args."),
     },
     Client {
         id: "antigravity-cli",
@@ -375,11 +379,14 @@ pub static CLIENTS: [Client; 20] = [
         folder: "${HERMES_HOME:-~/.hermes}",
         parts: &[
             part(&["${HERMES_HOME:-~/.hermes}/config.yaml"], &[], Server { at: "mcp_servers", template: HERMES_SERVER }),
+            part(&["${HERMES_HOME:-~/.hermes}/config.yaml"], &[], Variables { at: "mcp_servers.ctxbox.env" }),
             part(&["${HERMES_HOME:-~/.hermes}/config.yaml"], &[], BARE_HOOKS),
         ],
         events: &[("on_session_start", Start), ("pre_llm_call", Prompt), ("pre_tool_call", BeforeTool), ("post_tool_call", AfterTool)],
         context_at: &[Prompt],
         dialect: Dialect::Hermes,
-        advice: Some("Hermes asks you to approve each hook the first time it fires."),
+        advice: Some("Hermes asks you to approve each hook the first time it fires.\n\
+            Its gateway starts servers outside the project, and passes them few variables: add \"--project\" and its folder to the \
+            server's args, and what your policy grants to its env."),
     },
 ];
