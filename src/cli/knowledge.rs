@@ -138,10 +138,11 @@ pub struct Read {
 impl Command {
     pub(super) fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
         let call = options.call()?;
+        let tidy = |reply: &Reply| upkeep::before_exit(&call, reply);
         let reply = match self {
             Self::Index(arguments) => with_progress("Indexing", |bar| arguments.run(&call, bar)),
-            Self::Search(arguments) => with_progress("Searching", |_| arguments.run(&call)),
-            Self::Read(arguments) => arguments.run(&call),
+            Self::Search(arguments) => with_progress("Searching", |_| arguments.run(&call).inspect(tidy)),
+            Self::Read(arguments) => arguments.run(&call).inspect(tidy),
             Self::Insight { output } => insight::run(&call, output.as_deref()),
             Self::Stats { session, json: true } => json(&stats::report(&call, session.as_slice())?),
             Self::Stats { session, .. } => Ok(Reply::success(stats::report(&call, session.as_slice())?.render())),

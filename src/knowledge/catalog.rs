@@ -9,7 +9,6 @@ use super::Library;
 use super::index::refresh;
 use crate::knowledge::store::{LABEL_BYTES, Origin, Retention, Source, State};
 use crate::output::clip;
-use ctxbox_sandbox::paths::real_path;
 
 const LABELS_SUGGESTED: usize = 12;
 
@@ -21,18 +20,30 @@ pub struct Catalog<'a> {
 
 impl<'a> Catalog<'a> {
     pub fn load(library: &'a Library) -> anyhow::Result<Self> {
-        let policy = &library.policy;
-        let deadline = Retention::of(policy).deadline();
-        let mut sources = library.store.sources()?;
-        sources.retain(|source| match &source.origin {
-            Origin::File { path, .. } => policy.check_read(path).is_ok(),
-            Origin::Run(run) => !run.inputs.iter().any(|input| is_hidden(library, input)),
-            _ => true,
-        });
+        Ok(Self::of(library, library.store.sources()?))
+    }
+
+    /// Only the sources with exactly these labels.
+    pub fn labelled(library: &'a Library, labels: &[String]) -> anyhow::Result<Self> {
+        let sources = labels.iter().filter_map(|label| library.store.source(label).transpose());
+        Ok(Self::of(library, sources.collect::<Result<_, _>>()?))
+    }
+
+    /// Enough to choose by `filter`. An exact label spares reading the rest.
+    pub fn for_filter(library: &'a Library, filter: &str) -> anyhow::Result<Self> {
+        let Some(exact) = library.store.source(filter)?.filter(|source| library.may_serve(source)) else {
+            return Self::load(library);
+        };
+        Ok(Self::of(library, [vec![exact], library.store.sources_starting(&format!("{filter}::"))?].concat()))
+    }
+
+    fn of(library: &'a Library, mut sources: Vec<Source>) -> Self {
+        let deadline = Retention::of(&library.policy).deadline();
+        sources.retain(|source| library.may_serve(source));
         for source in sources.iter_mut().filter(|source| source.has_text() && source.updated_at < deadline) {
             source.state = State::Expired;
         }
-        Ok(Self { library, sources })
+        Self { library, sources }
     }
 
     /// Every source with text, with files as they are now.
@@ -40,11 +51,12 @@ impl<'a> Catalog<'a> {
         refresh(self.library, self.sources.iter().filter(|source| source.has_text()))
     }
 
-    pub fn labelled(&self, labels: &[String]) -> anyhow::Result<Vec<Source>> {
-        refresh(self.library, self.sources.iter().filter(|source| source.has_text() && labels.contains(&source.label)))
+    /// Whether [`Self::to_search`] has anything to go on.
+    pub fn knows(&self, filter: &str) -> bool {
+        self.has(filter) || self.sources.iter().any(|source| source.has_text() && is_context_mode_label(filter, source))
     }
 
-    pub fn has(&self, filter: &str) -> bool {
+    fn has(&self, filter: &str) -> bool {
         !matching(self.library, &self.sources, filter).is_empty()
     }
 
@@ -90,11 +102,6 @@ impl<'a> Catalog<'a> {
             None => bail!("no source matches {:?}. {}", clip(filter, 200), known(self.library, &self.all()?)),
         }
     }
-}
-
-fn is_hidden(library: &Library, typed: &str) -> bool {
-    let path = library.host.expand(typed, library.root);
-    library.policy.rule_against_reading(&path).is_some() || library.policy.check_not_hidden(&real_path(&path)).is_err()
 }
 
 /// Whether context-mode would have stored this source under `filter`. A label here does not say how its run ended, so

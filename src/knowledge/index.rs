@@ -2,9 +2,11 @@
 
 mod files;
 mod folder;
+mod kinds;
 mod walk;
 
-pub(super) use self::files::refresh;
-pub use self::files::{Stored, copy_text, store_file};
+pub use self::files::{NOT_UTF8, Stored, copy_text, store_file};
+pub(super) use self::files::{is_fresh, refresh};
 pub use self::folder::{Indexed, store_folder};
+pub use self::kinds::{Utf8Check, describe_non_text};
 pub use self::walk::Filters;

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use anyhow::ensure;
 use ctxbox_policy::Policy;
 use ctxbox_policy::host::Host;
+use ctxbox_sandbox::paths::real_path;
 use tokio_util::sync::CancellationToken;
 
-use super::store::{Source, Store};
+use super::store::{Origin, Source, Store};
 
 pub struct Library<'a> {
     pub store: &'a Store,
@@ -25,6 +26,20 @@ impl Library<'_> {
     pub(super) fn check_cancelled(&self) -> anyhow::Result<()> {
         ensure!(!self.cancel.is_cancelled(), "cancelled");
         Ok(())
+    }
+
+    /// False if the policy now hides the file that the source is, or was made from.
+    pub(super) fn may_serve(&self, source: &Source) -> bool {
+        let is_hidden = |typed: &String| {
+            let path = self.host.expand(typed, self.root);
+            self.policy.rule_against_reading(&path).is_some()
+                || self.policy.check_not_hidden(&real_path(&path)).is_err()
+        };
+        match &source.origin {
+            Origin::File { path, .. } => self.policy.check_read(path).is_ok(),
+            Origin::Run(run) => !run.inputs.iter().any(is_hidden),
+            Origin::Text | Origin::Url { .. } => true,
+        }
     }
 
     /// A file's default label: its path from the project's root, or its absolute path if it lies outside.

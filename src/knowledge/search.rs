@@ -9,15 +9,15 @@ mod pieces;
 mod query;
 mod rank;
 mod repair;
+mod view;
 
 use anyhow::ensure;
 
 pub use self::answer::{Answer, Hit};
-use self::answer::{Room, Searcher};
+pub use self::view::Within;
+use self::view::{Selection, View};
 use super::Library;
 use super::catalog::known;
-use super::store::{Source, State, StoreError, now};
-use crate::output::clip;
 
 /// The `source` that stands for what hooks recorded of the caller's session.
 pub const EVENTS_LABEL: &str = "session-events";
@@ -27,9 +27,8 @@ const QUERY_BYTES: usize = 2000;
 /// The largest reply, and the largest when no `limit` asks for more.
 const REPLY_BYTES: usize = 40_000;
 const USUAL_REPLY_BYTES: usize = 16_384;
-/// A run that wrote this recently is still going. A search waits for only this much of its output to be indexed.
-const RUNNING_MS: i64 = 60_000;
-const RUNNING_BACKLOG_BYTES: u64 = 1 << 20;
+/// How often a search starts again because sources changed under it.
+const ATTEMPTS: usize = 8;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Sort {
@@ -53,6 +52,13 @@ pub struct Request {
 }
 
 impl Request {
+    pub fn check(&self) -> anyhow::Result<()> {
+        let queries = &self.queries;
+        ensure!((1..=MOST_QUERIES).contains(&queries.len()), "`queries` must hold from 1 to {MOST_QUERIES} searches");
+        ensure!(queries.iter().all(|query| query.len() <= QUERY_BYTES), "a query may have at most {QUERY_BYTES} bytes");
+        Ok(())
+    }
+
     pub fn budget(&self) -> usize {
         if self.limit.is_some() { REPLY_BYTES } else { USUAL_REPLY_BYTES }
     }
@@ -63,55 +69,43 @@ pub struct Results {
     pub notes: Vec<String>,
 }
 
-/// What a search looks in.
-pub struct Within<'a> {
-    pub sources: Vec<Source>,
-    pub are_named: bool,
-    /// Gives a line for each of the session's events that matches a query.
-    pub events: &'a dyn Fn(&str) -> anyhow::Result<Vec<String>>,
-}
-
-pub fn search(library: &Library, request: &Request, within: Within, budget: usize) -> anyhow::Result<Results> {
-    let Within { sources, are_named, events } = within;
-    let queries = &request.queries;
-    ensure!((1..=MOST_QUERIES).contains(&queries.len()), "`queries` must hold from 1 to {MOST_QUERIES} searches");
-    ensure!(queries.iter().all(|query| query.len() <= QUERY_BYTES), "a query may have at most {QUERY_BYTES} bytes");
-    let mut notes = Vec::new();
-    let is_empty = sources.is_empty() && !are_named;
-    let is_flooding = |source: &Source| {
-        let is_running = source.state == State::Open && now() - source.updated_at < RUNNING_MS;
-        !are_named && is_running && source.bytes - source.indexed > RUNNING_BACKLOG_BYTES
-    };
-    let (flooding, sources): (Vec<_>, Vec<_>) = sources.into_iter().partition(is_flooding);
-    if !flooding.is_empty() {
-        let labels = flooding.iter().map(|source| source.label.as_str()).collect::<Vec<_>>().join(", ");
-        notes.push(format!(
-            "Not searched, as still running: {}. Give one as `source` to search it.",
-            clip(&labels, 200)
-        ));
-    }
-    match library.catch_up(&sources, |_, _| {}) {
-        Err(error) if matches!(error.downcast_ref(), Some(StoreError::Full | StoreError::Disk(_))) => {
-            notes.push(format!("Some text was not searched, though ctx_read can still read it: {error}"));
-        }
-        caught_up => caught_up?,
-    }
-    let mut searcher = Searcher::new(library.store, sources, request)?;
-    let mut left = budget.saturating_sub(notes.iter().map(|note| note.len() + 2).sum());
-    let mut answers = Vec::new();
-    for (index, query) in queries.iter().enumerate() {
+/// `events` has, for each query, a line for each of the session's events that matches it.
+pub fn search(
+    library: &Library,
+    request: &Request,
+    within: Within,
+    events: &[Vec<String>],
+    budget: usize,
+) -> anyhow::Result<Results> {
+    request.check()?;
+    let (mut suspects, mut attempts) = (Vec::new(), 0);
+    loop {
+        attempts += 1;
+        let is_last = attempts == ATTEMPTS;
+        let selection = Selection::prepare(library, within, &suspects)?;
+        let results = library.store.snapshot(|snapshot| {
+            let view = View::open(library, &selection, snapshot, request.has_code)?;
+            if view.is_outdated && !is_last {
+                return Ok(None);
+            }
+            let mut notes = selection.notes.clone();
+            let room = budget.saturating_sub(notes.iter().map(|note| note.len() + 2).sum());
+            let answers = answer::answer_all(&view, request, events, room, library.cancel)?;
+            let is_empty = matches!(within, Within::Everything) && view.newest.is_none();
+            if is_empty && answers.iter().all(|answer| answer.events.is_empty()) {
+                notes.push(known(library, &[]));
+            }
+            let (is_outdated, changed) = (view.is_outdated, view.into_suspects());
+            let is_whole = !is_outdated && changed.is_empty();
+            suspects.extend(changed);
+            notes.extend((!is_whole).then(|| "Some text was not searched, as it kept changing; ask again.".to_owned()));
+            Ok((is_whole || is_last).then_some(Results { answers, notes }))
+        })?;
         library.check_cancelled()?;
-        let room = Room { bytes: (left / (queries.len() - index)).saturating_sub(2), names_query: queries.len() > 1 };
-        let mut found = events(query)?;
-        found.retain(|event| answers.iter().all(|earlier: &Answer| !earlier.events.contains(event)));
-        let answer = searcher.answer(query, found, room)?;
-        left = left.saturating_sub(answer.to_string().len() + 2);
-        answers.push(answer);
+        if let Some(results) = results {
+            return Ok(results);
+        }
     }
-    if is_empty && answers.iter().all(|answer| answer.events.is_empty()) {
-        notes.push(known(library, &[]));
-    }
-    Ok(Results { answers, notes })
 }
 
 impl Results {

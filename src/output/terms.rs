@@ -5,6 +5,7 @@
 //! give each pair of characters as a main term and each character as a part. The cross with which a test runner starts a
 //! line gives the parts of "failed test", as people search for it by those words.
 
+mod escapes;
 mod questions;
 
 use std::collections::HashMap;
@@ -13,6 +14,7 @@ use rust_stemmers::{Algorithm, Stemmer};
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
+pub use escapes::Unescaped;
 pub use questions::{UNSPACED as UNSPACED_STOP_WORDS, is_light_word, is_stop_word, synonyms};
 
 /// Longer words, which are hashes and encoded data, are known by this much of their start.
@@ -44,6 +46,15 @@ impl Analyzer {
     /// For finding a few terms. A plain word keeps its first letter as a term, so unless that letter `is_sought`, the
     /// word is passed on as it is.
     pub fn each_sought(&mut self, text: &str, is_sought: impl Fn(u8) -> bool, mut visit: impl FnMut(Term)) {
+        match Unescaped::of(text) {
+            Some(plain) => self.each_plain(&plain.text, is_sought, |term| {
+                visit(Term { offset: plain.original_offset(term.offset), ..term });
+            }),
+            None => self.each_plain(text, is_sought, visit),
+        }
+    }
+
+    fn each_plain(&mut self, text: &str, is_sought: impl Fn(u8) -> bool, mut visit: impl FnMut(Term)) {
         let mut gap_start = 0;
         for (offset, word) in words(text) {
             let gap = &text[gap_start..offset];
@@ -56,6 +67,10 @@ impl Analyzer {
                 continue;
             }
             let word = &word[..word.floor_char_boundary(WORD_BYTES)];
+            if let Some(word) = escapes::after_escape(gap, word) {
+                let terms = std::iter::once(word).chain(parts(word)).map(term).filter(|text| !text.is_empty());
+                terms.for_each(|text| visit(Term { text: &text, offset, is_part: true }));
+            }
             let is_unsought = !is_sought(word.as_bytes()[0]) && word.bytes().all(|byte| byte.is_ascii_lowercase());
             if is_unsought || word.bytes().all(|byte| byte.is_ascii_digit()) {
                 visit(Term { text: word, offset, is_part: false });
@@ -213,6 +228,15 @@ mod tests {
         assert_eq!(terms("✓ a\n  ✗ `b`"), format!("a b {}", terms("failing tests")));
         assert_eq!(terms("✕ a"), "a fail test");
         assert_eq!(terms("2 × 3\n| a | ✗ | b"), "2 3 a b");
+    }
+
+    #[test]
+    fn escaped_text_gives_the_terms_of_the_text_at_its_own_offsets() {
+        assert_eq!(terms(r"Gr\u00f6\u00dfe \u8d85\u65f6 \u001b[43mred\u001b[0m"), terms("Größe 超时 red"));
+        assert_eq!(terms(r"a\nquota C:\new \\u00e9"), "a nquota c new u00e9 quota ew");
+        let mut offsets = Vec::new();
+        Analyzer::default().each(r"a \u00e9\u00e9 b", |term| offsets.push(term.offset));
+        assert_eq!(offsets, [0, 2, 15]);
     }
 
     #[test]

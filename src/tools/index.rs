@@ -7,7 +7,7 @@ use anyhow::{bail, ensure};
 use super::{Call, Reply, Usage};
 use crate::knowledge::Library;
 pub use crate::knowledge::index::Filters;
-use crate::knowledge::index::{Indexed, Stored, copy_text, store_file, store_folder};
+use crate::knowledge::index::{Indexed, NOT_UTF8, Stored, copy_text, store_file, store_folder};
 use crate::knowledge::store::{Format, LABEL_BYTES, Label, NewSource, Origin, Source};
 use crate::output::Digester;
 use ctxbox_policy::{OpenError, Opened, Policy};
@@ -44,8 +44,12 @@ pub fn run(call: &Call, request: Request) -> anyhow::Result<Reply> {
                 let mut digester = Digester::new(None, Some(&name));
                 match store_file(library, opened, label.unwrap_or(&name), library.session, Some(&mut digester))? {
                     Stored::Text(source) => Ok(describe(source, &digester)),
+                    Stored::Garbled(source) => {
+                        let reply = describe(source, &digester);
+                        Ok(Reply { text: format!("{}\n{name} is {NOT_UTF8}.", reply.text.trim_end()), ..reply })
+                    }
                     Stored::Binary(kind) => bail!(
-                        "{name} is not text ({kind}), as it has NUL or control bytes; use ctx_execute_file to look into it"
+                        "{name} is not text ({kind}); use ctx_execute to unpack it or convert it to UTF-8"
                     ),
                 }
             }

@@ -29,8 +29,7 @@ pub struct Listed {
 pub fn run(call: &Call, request: Request) -> anyhow::Result<Reply> {
     call.with_store_notice(|| {
         let library = &call.library()?;
-        let catalog = Catalog::load(library)?;
-        let sources = request.source.as_deref().map_or_else(|| catalog.all(), |filter| catalog.named(filter))?;
+        let sources = chosen(library, request.source.as_deref())?;
         let text = match (&request.pattern, &request.source, request.lines, sources.as_slice()) {
             (Some(pattern), ..) => matching_lines(library, &sources, pattern, &request)?,
             (None, None, Some(_), _) => bail!("`lines` needs a `source`. {}", known(library, &sources)),
@@ -48,9 +47,7 @@ pub fn run(call: &Call, request: Request) -> anyhow::Result<Reply> {
 
 /// The sources that may be served, newest first.
 pub fn list(call: &Call, filter: Option<&str>) -> anyhow::Result<Vec<Listed>> {
-    let library = &call.library()?;
-    let catalog = Catalog::load(library)?;
-    let sources = filter.map_or_else(|| catalog.all(), |filter| catalog.named(filter))?;
+    let sources = chosen(&call.library()?, filter)?;
     let listed = |Source { label, origin, state, session, stored_at, bytes, lines, .. }| Listed {
         label,
         origin,
@@ -61,6 +58,13 @@ pub fn list(call: &Call, filter: Option<&str>) -> anyhow::Result<Vec<Listed>> {
         lines,
     };
     Ok(sources.into_iter().rev().map(listed).collect())
+}
+
+fn chosen(library: &Library, filter: Option<&str>) -> anyhow::Result<Vec<Source>> {
+    match filter {
+        Some(filter) => Catalog::for_filter(library, filter)?.named(filter),
+        None => Catalog::load(library)?.all(),
+    }
 }
 
 fn listing(library: &Library, sources: &[Source], most: usize) -> String {

@@ -30,29 +30,28 @@ pub fn find(call: &Call, request: &Request) -> anyhow::Result<Results> {
         "`project` must be this project ({}) or \"global\"; each project's store is kept apart",
         root.display()
     );
+    request.check()?;
     let library = &call.library()?;
-    let catalog = Catalog::load(library)?;
-    let (sources, events) = match request.source.as_deref().map(str::trim) {
-        None if request.has_code == Some(true) => (catalog.all()?, Events::No),
-        None if request.sort == Sort::Timeline => (catalog.all()?, Events::AskedFor),
-        None => (catalog.all()?, Events::Too),
-        Some(filter) => match catalog.to_search(filter) {
-            Err(_) if EVENTS_LABEL.contains(filter) => (Vec::new(), Events::AskedFor),
-            // In a timeline, context-mode takes `source` for a kind of event.
-            Err(_) if request.sort == Sort::Timeline && !catalog.has(filter) => (Vec::new(), Events::AskedFor),
-            named => (named?, Events::No),
-        },
+    let (within, events) = match request.source.as_deref().map(str::trim) {
+        None if request.has_code == Some(true) => (Within::Everything, Events::No),
+        None if request.sort == Sort::Timeline => (Within::Everything, Events::AskedFor),
+        None => (Within::Everything, Events::Too),
+        // In a timeline, context-mode takes `source` for a kind of event.
+        Some(filter)
+            if (EVENTS_LABEL.contains(filter) || request.sort == Sort::Timeline)
+                && !Catalog::for_filter(library, filter)?.knows(filter) =>
+        {
+            (Within::Labels(&[]), Events::AskedFor)
+        }
+        Some(filter) => (Within::Filter(filter), Events::No),
     };
-    let events = &|query: &str| events.matching(call, request, query);
-    search(library, request, Within { sources, are_named: request.source.is_some(), events }, request.budget())
+    let events = request.queries.iter().map(|query| events.matching(call, request, query));
+    search(library, request, within, &events.collect::<anyhow::Result<Vec<_>>>()?, request.budget())
 }
 
 /// Answers for a batch or a fetch, in at most `budget` bytes: from the sources with exactly these labels, or from all.
 pub fn answer(call: &Call, queries: &[String], sources: Option<&[String]>, budget: usize) -> anyhow::Result<String> {
-    let library = &call.library()?;
-    let catalog = Catalog::load(library)?;
-    let chosen = sources.map_or_else(|| catalog.all(), |labels| catalog.labelled(labels))?;
-    let within = Within { sources: chosen, are_named: sources.is_some(), events: &|_| Ok(Vec::new()) };
+    let within = sources.map_or(Within::Everything, Within::Labels);
     let request = Request { queries: queries.to_vec(), ..Request::default() };
-    Ok(clip(&search(library, &request, within, budget)?.render(), budget).into_owned())
+    Ok(clip(&search(&call.library()?, &request, within, &[], budget)?.render(), budget).into_owned())
 }

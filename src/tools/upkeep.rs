@@ -15,6 +15,9 @@ use ctxbox_policy::PolicyError;
 const INTERVAL: Duration = Duration::from_secs(600);
 /// Up to this size, trimming the store is quick enough to do before the reply.
 const SMALL_STORE_BYTES: u64 = 32_000_000;
+/// How long a reply waits for that, and how long a hook or a command spends on any other tidying.
+const TRIM_TIME: Duration = Duration::from_secs(2);
+const TIDY_TIME: Duration = Duration::from_millis(100);
 
 struct Worker {
     started: Instant,
@@ -26,35 +29,52 @@ static WORKERS: Mutex<BTreeMap<PathBuf, Worker>> = Mutex::new(BTreeMap::new());
 
 /// Does all the upkeep now, for a command that is about to exit.
 pub fn finish(call: &Call, progress: impl FnMut(u64, u64)) -> anyhow::Result<()> {
-    let store = call.workspace.store()?;
-    call.library()?.catch_up(&complete(store)?, progress)?;
-    Ok(store.tidy(Retention::of(&*call.workspace.policy()?))?)
+    let library = call.library()?;
+    library.catch_up(&to_index(library.store)?, progress)?;
+    tidy(&call.workspace, None)
 }
 
-/// For a hook or a run, which leave indexing to the first search. A failure here never fails the call.
+/// For a hook or a command that may have stored text. It leaves indexing to the first search, and a long tidy to later calls.
+/// A failure here never fails the call.
 pub fn before_exit(call: &Call, reply: &Reply) {
-    let tidy = || anyhow::Ok(call.workspace.store()?.tidy(Retention::of(&*call.workspace.policy()?))?);
-    if !reply.usage.sources.is_empty()
-        && let Err(error) = tidy()
-    {
+    let tidy_briefly = || {
+        if !has_stored(call, reply)? {
+            return Ok(());
+        }
+        let time = if is_small_and_over_cap(&call.workspace)? { TRIM_TIME } else { TIDY_TIME };
+        tidy(&call.workspace, Some(Instant::now() + time))
+    };
+    if let Err(error) = tidy_briefly() {
         tracing::warn!("the store's upkeep stopped: {error:#}");
     }
 }
 
 /// For a server, which outlives its reply. A failure here never fails the call.
 pub fn after_call(call: &Call, reply: &Reply) {
-    if let Err(error) = start_worker(call, !reply.usage.sources.is_empty()) {
+    if let Err(error) = start_worker(call, reply) {
         tracing::debug!("the store's upkeep did not start: {error:#}");
     }
 }
 
+/// A search or a read stores text too, when a file has changed.
+fn has_stored(call: &Call, reply: &Reply) -> anyhow::Result<bool> {
+    Ok(call.workspace.store()?.take_growth() || !reply.usage.sources.is_empty())
+}
+
+fn tidy(workspace: &Workspace, until: Option<Instant>) -> anyhow::Result<()> {
+    Ok(workspace.store()?.tidy(Retention::of(&*workspace.policy()?), until)?)
+}
+
+fn is_small_and_over_cap(workspace: &Workspace) -> anyhow::Result<bool> {
+    let cap = Retention::of(&*workspace.policy()?).max_bytes;
+    Ok(cap < SMALL_STORE_BYTES && (cap..SMALL_STORE_BYTES).contains(&workspace.store()?.size()?))
+}
+
 /// Starts the project's one background worker, if there is reason to.
-fn start_worker(call: &Call, has_stored: bool) -> anyhow::Result<()> {
-    if has_stored {
-        let (store, retention) = (call.workspace.store()?, Retention::of(&*call.workspace.policy()?));
-        if (retention.max_bytes..SMALL_STORE_BYTES).contains(&store.size()?) {
-            store.tidy(retention)?;
-        }
+fn start_worker(call: &Call, reply: &Reply) -> anyhow::Result<()> {
+    let has_stored = has_stored(call, reply)?;
+    if has_stored && is_small_and_over_cap(&call.workspace)? {
+        tidy(&call.workspace, Some(Instant::now() + TRIM_TIME))?;
     }
     let key = &call.workspace.project.data_dir;
     let mut workers = locked(&WORKERS);
@@ -74,10 +94,9 @@ fn work(workspace: &Workspace) {
     let pass = || -> anyhow::Result<()> {
         let store = workspace.store()?;
         // First to make room, and again because the index takes some.
-        let tidy = || anyhow::Ok(store.tidy(Retention::of(&*workspace.policy()?))?);
-        tidy()?;
-        complete(store)?.iter().rev().try_for_each(|source| store.index(source, |_| true))?;
-        tidy()
+        tidy(workspace, None)?;
+        to_index(store)?.iter().rev().try_for_each(|source| store.index(source, |_| true))?;
+        tidy(workspace, None)
     };
     loop {
         match pass() {
@@ -95,6 +114,7 @@ fn work(workspace: &Workspace) {
     }
 }
 
-fn complete(store: &Store) -> anyhow::Result<Vec<Source>> {
-    Ok(store.sources()?.into_iter().filter(|source| source.state == State::Complete).collect())
+/// A run that is still going is left to the search that needs it.
+fn to_index(store: &Store) -> anyhow::Result<Vec<Source>> {
+    Ok(store.unindexed()?.into_iter().filter(|source| source.state == State::Complete).collect())
 }

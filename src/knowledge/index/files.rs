@@ -8,9 +8,10 @@ use std::sync::Mutex;
 
 use anyhow::{Context, ensure};
 
+use super::kinds::{Utf8Check, describe_non_text};
 use crate::knowledge::Library;
 use crate::knowledge::store::{Format, Label, NewSource, Origin, Source};
-use crate::output::{Digester, Sanitizer, byte_size, describe_binary, is_binary};
+use crate::output::{Digester, Sanitizer, byte_size};
 use ctxbox_policy::Opened;
 use ctxbox_sandbox::lock::locked;
 
@@ -18,8 +19,13 @@ const FILE_BYTES: u64 = 512_000_000;
 /// Enough to tell text from binary data.
 const START_BYTES: u64 = 64 << 10;
 
+pub const NOT_UTF8: &str = "not valid UTF-8, so some characters read as \u{FFFD} and their words cannot be found; convert \
+                            the encoding, as with iconv";
+
 pub enum Stored {
     Text(Source),
+    /// Stored, but see [`NOT_UTF8`].
+    Garbled(Source),
     /// Nothing was stored. This says what the file is.
     Binary(String),
 }
@@ -42,8 +48,8 @@ pub fn store_file(
     );
     let mut start = Vec::new();
     file.by_ref().take(START_BYTES).read_to_end(&mut start).with_context(context)?;
-    if is_binary(&start) {
-        return Ok(Stored::Binary(describe_binary(&start, metadata.len())));
+    if let Some(kind) = describe_non_text(&path, &start, metadata.len()) {
+        return Ok(Stored::Binary(kind));
     }
     let new = NewSource {
         label: Label::Exact(label.to_owned()),
@@ -51,7 +57,9 @@ pub fn store_file(
         origin: Origin::File { path: path.clone(), stamp: stamp(&metadata) },
         format: Format::of_file(&path),
     };
-    copy_text(library, start.chain(file).take(FILE_BYTES), new, digester).map(Stored::Text).with_context(context)
+    let mut reader = Utf8Check::new(start.chain(file).take(FILE_BYTES));
+    let source = copy_text(library, &mut reader, new, digester).with_context(context)?;
+    Ok(if reader.has_errors { Stored::Garbled(source) } else { Stored::Text(source) })
 }
 
 /// Cleans, redacts and stores what `reader` gives.
@@ -83,6 +91,12 @@ pub fn stamp(file: &Metadata) -> String {
         file.ctime(),
         file.ctime_nsec()
     )
+}
+
+/// False if the source is a file that has changed since it was stored.
+pub fn is_fresh(source: &Source) -> bool {
+    let Origin::File { path, stamp: stored } = &source.origin else { return true };
+    path.symlink_metadata().is_ok_and(|file| stamp(&file) == *stored)
 }
 
 /// The same sources, with changed files stored again and deleted ones dropped. A file that cannot be read now is left
@@ -121,7 +135,8 @@ fn store_again(library: &Library, source: &Source, path: &Path, file: &Metadata)
     let Ok(opened) = library.policy.open(path) else { return Ok(None) };
     if !opened.is_dir
         && file.len() <= FILE_BYTES
-        && let Stored::Text(fresh) = store_file(library, opened, &source.label, &source.session, None)?
+        && let Stored::Text(fresh) | Stored::Garbled(fresh) =
+            store_file(library, opened, &source.label, &source.session, None)?
     {
         return Ok(Some(fresh));
     }

@@ -1,12 +1,13 @@
 //! Indexing a folder, one source a file, and saying what was left out.
 
+use std::collections::HashMap;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use super::files::{Stored, stamp, store_file};
+use super::files::{NOT_UTF8, Stored, stamp, store_file};
 use super::walk::{Filters, Skip, walk};
 use crate::knowledge::Library;
-use crate::knowledge::store::{Origin, Source};
+use crate::knowledge::store::Origin;
 use crate::output::{byte_size, clip, counted};
 use ctxbox_policy::Opened;
 
@@ -30,11 +31,19 @@ pub fn store_folder(
     filters: &Filters,
 ) -> anyhow::Result<Indexed> {
     let mut walk = walk(library, &folder.path, filters)?;
-    let mut sources = Vec::new();
+    let (mut sources, mut garbled, mut kinds) = (Vec::new(), Vec::new(), HashMap::new());
     for path in std::mem::take(&mut walk.files) {
         let has_room = (sources.len() as u64) < filters.max_files;
         match if has_room { index_file(library, &path, prefix)? } else { Err(Skip::TooMany) } {
-            Ok(source) => sources.push(source),
+            Ok(Stored::Text(source)) => sources.push(source),
+            Ok(Stored::Garbled(source)) => {
+                garbled.push(source.label.clone());
+                sources.push(source);
+            }
+            Ok(Stored::Binary(kind)) => {
+                kinds.insert(path.clone(), format!(" ({kind})"));
+                walk.skip(Skip::Binary, path);
+            }
             Err(reason) => walk.skip(reason, path),
         }
     }
@@ -45,9 +54,13 @@ pub fn store_folder(
     if !labels.is_empty() {
         _ = write!(text, ", each a source: {}", first_few(labels.iter().cloned(), LABELS_SHOWN));
     }
+    if !garbled.is_empty() {
+        _ = write!(text, "\nStored, but {NOT_UTF8}: {}", first_few(garbled.into_iter(), SKIPS_SHOWN));
+    }
     let name = |path: &PathBuf| library.relative(path) + if path.is_dir() { "/" } else { "" };
     for (&reason, paths) in &walk.skipped {
-        let (why, names) = (explain(reason, filters), first_few(paths.iter().map(name), SKIPS_SHOWN));
+        let with_kind = |path| name(path) + kinds.get(path).map_or("", String::as_str);
+        let (why, names) = (explain(reason, filters), first_few(paths.iter().map(with_kind), SKIPS_SHOWN));
         _ = write!(text, "\nSkipped {} ({why}): {names}", paths.len());
     }
     let refused = walk.skipped.get(&Skip::Refused).map_or(&[][..], Vec::as_slice);
@@ -58,7 +71,7 @@ pub fn store_folder(
 }
 
 /// The outer error ends the whole job; the inner one skips this file.
-fn index_file(library: &Library, path: &Path, prefix: Option<&str>) -> anyhow::Result<Result<Source, Skip>> {
+fn index_file(library: &Library, path: &Path, prefix: Option<&str>) -> anyhow::Result<Result<Stored, Skip>> {
     let opened = match library.policy.open(path) {
         Ok(opened) if opened.is_dir || opened.path.to_str().is_none() => return Ok(Err(Skip::Unreadable)),
         Ok(opened) => opened,
@@ -74,12 +87,9 @@ fn index_file(library: &Library, path: &Path, prefix: Option<&str>) -> anyhow::R
     let origin = Origin::File { path: opened.path.clone(), stamp: stamp(&file) };
     if let Some(unchanged) = store.source(&label)?.filter(|source| source.origin == origin) {
         store.renew(&unchanged)?;
-        return Ok(Ok(unchanged));
+        return Ok(Ok(Stored::Text(unchanged)));
     }
-    Ok(match store_file(library, opened, &label, library.session, None)? {
-        Stored::Text(source) => Ok(source),
-        Stored::Binary(_) => Err(Skip::Binary),
-    })
+    store_file(library, opened, &label, library.session, None).map(Ok)
 }
 
 fn explain(reason: Skip, filters: &Filters) -> String {

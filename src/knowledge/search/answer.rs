@@ -4,13 +4,15 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 
 use serde::Serialize;
+use tokio_util::sync::CancellationToken;
 
 use super::passage;
 use super::query::Query;
 use super::rank::{Ranked, rank};
+use super::view::View;
 use super::{EVENTS_LABEL, Request, Sort};
 use crate::knowledge::catalog::outside_mark;
-use crate::knowledge::store::{ChunkId, Format, LABEL_BYTES, Scope, Source, Store};
+use crate::knowledge::store::{ChunkId, Format, LABEL_BYTES, Source, SqlResult};
 use crate::output::terms::Analyzer;
 use crate::output::{clip, counted, one_line};
 
@@ -76,12 +78,32 @@ pub struct Room {
     pub names_query: bool,
 }
 
-pub struct Searcher<'a> {
-    store: &'a Store,
+/// One answer for each query, in `budget` bytes together. It stops early if cancelled.
+pub fn answer_all(
+    view: &View,
+    request: &Request,
+    events: &[Vec<String>],
+    budget: usize,
+    cancel: &CancellationToken,
+) -> SqlResult<Vec<Answer>> {
+    let latest_run = view.newest.as_ref().filter(|source| source.is_run()).map(|source| source.id);
+    let (analyzer, shown, passages) = Default::default();
+    let mut searcher = Searcher { view, request, latest_run, analyzer, shown, passages };
+    let (queries, mut left, mut answers) = (&request.queries, budget, Vec::new());
+    for (index, query) in queries.iter().enumerate().take_while(|_| !cancel.is_cancelled()) {
+        let room = Room { bytes: (left / (queries.len() - index)).saturating_sub(2), names_query: queries.len() > 1 };
+        let mut found = events.get(index).cloned().unwrap_or_default();
+        found.retain(|event| answers.iter().all(|earlier: &Answer| !earlier.events.contains(event)));
+        let answer = searcher.answer(query, found, room)?;
+        left = left.saturating_sub(answer.to_string().len() + 2);
+        answers.push(answer);
+    }
+    Ok(answers)
+}
+
+struct Searcher<'a> {
+    view: &'a View<'a>,
     request: &'a Request,
-    sources: HashMap<i64, Source>,
-    scope: Scope,
-    chunks: u64,
     /// The newest source, if it is a run's output.
     latest_run: Option<i64>,
     analyzer: Analyzer,
@@ -90,33 +112,17 @@ pub struct Searcher<'a> {
     passages: HashSet<String>,
 }
 
-impl<'a> Searcher<'a> {
-    pub fn new(store: &'a Store, sources: Vec<Source>, request: &'a Request) -> anyhow::Result<Self> {
-        let mut sources: HashMap<_, _> = sources.into_iter().map(|source| (source.id, source)).collect();
-        // Those that were indexed only now have more chunks than when they were looked up.
-        if sources.values().any(|source| source.indexed < source.bytes) {
-            for current in store.sources()? {
-                sources.entry(current.id).and_modify(|source| source.chunks = current.chunks);
-            }
-        }
-        let scope = Scope { sources: sources.keys().copied().collect(), has_code: request.has_code };
-        let chunks = sources.values().map(|source| source.chunks).sum();
-        let newest = sources.values().max_by_key(|source| source.id);
-        let latest_run = newest.filter(|source| source.is_run()).map(|source| source.id);
-        let (analyzer, shown, passages) = Default::default();
-        Ok(Self { store, request, sources, scope, chunks, latest_run, analyzer, shown, passages })
-    }
-
-    pub fn answer(&mut self, text: &str, events: Vec<String>, room: Room) -> anyhow::Result<Answer> {
-        let query = Query::plan(text, self.store, &self.scope, self.chunks)?;
+impl Searcher<'_> {
+    pub fn answer(&mut self, text: &str, events: Vec<String>, room: Room) -> SqlResult<Answer> {
+        let query = Query::plan(text, self.view)?;
         let wanted = CANDIDATES + 2 * self.request.limit.unwrap_or(0);
-        let mut ids = query.candidates(self.store, None, wanted)?;
+        let mut ids = query.candidates(self.view, None, wanted)?;
         if self.latest_run.is_some() && query.total() > wanted as u64 {
-            let mut more = query.candidates(self.store, self.latest_run, LATEST_RUN_CANDIDATES)?;
+            let mut more = query.candidates(self.view, self.latest_run, LATEST_RUN_CANDIDATES)?;
             more.retain(|id| !ids.contains(id));
             ids.extend(more);
         }
-        let mut ranked = rank(&query, self.store.chunks(&ids)?, self.latest_run, &mut self.analyzer);
+        let mut ranked = rank(&query, self.view.chunks(&ids)?, self.latest_run, &mut self.analyzer);
         let coverage = ranked.iter().take(3).map(|hit| hit.coverage).fold(0.0, f64::max);
         let missing = query.missing();
         let enough = if missing.is_empty() { WEAK_COVERAGE } else { WEAK_COVERAGE_WITH_GAPS };
@@ -170,7 +176,7 @@ impl<'a> Searcher<'a> {
     fn fill(&mut self, answer: &mut Answer, query: &Query, ranked: &[Ranked], mut left: usize, most: usize) {
         for (index, ranked_hit) in ranked.iter().enumerate() {
             let to_show = (most - answer.hits.len() - answer.shown_above).min(ranked.len() - index);
-            let Some(source) = self.sources.get(&ranked_hit.chunk.id.source()).filter(|_| to_show > 0) else { break };
+            let Some(source) = Some(&*ranked_hit.source).filter(|_| to_show > 0) else { break };
             if self.request.limit.is_none() && index > 0 && left < LEAST_HIT_BYTES / 2 {
                 break;
             }

@@ -3,9 +3,11 @@
 use std::collections::HashSet;
 
 use super::repair::{Repair, repair};
-use crate::knowledge::store::{ChunkId, Pattern, Scope, Store, StoreError};
+use super::view::View;
+use crate::knowledge::store::{ChunkId, Pattern, SqlResult};
 use crate::output::terms::{
-    Analyzer, UNSPACED_STOP_WORDS, fold, is_light_word, is_stop_word, is_unspaced, parts, synonyms, term, words,
+    Analyzer, UNSPACED_STOP_WORDS, Unescaped, fold, is_light_word, is_stop_word, is_unspaced, parts, synonyms, term,
+    words,
 };
 
 const MOST_REPAIRS: usize = 6;
@@ -61,8 +63,8 @@ impl Key {
         Pattern::any(spellings.chain(self.synonyms.iter().cloned()).map(|terms| Pattern::phrase(&terms)))
     }
 
-    fn look_up(&mut self, store: &Store, scope: &Scope) -> Result<(), StoreError> {
-        self.holders = self.pattern().map_or(Ok(Vec::new()), |pattern| store.matches(&pattern, scope))?;
+    fn look_up(&mut self, view: &View) -> SqlResult<()> {
+        self.holders = self.pattern().map_or(Ok(Vec::new()), |pattern| view.matches(&pattern, usize::MAX))?;
         Ok(())
     }
 
@@ -96,34 +98,35 @@ pub struct Query {
 }
 
 impl Query {
-    /// `chunks` is the number of chunks in `scope`.
-    pub fn plan(text: &str, store: &Store, scope: &Scope, chunks: u64) -> Result<Self, StoreError> {
+    pub fn plan(text: &str, view: &View) -> SqlResult<Self> {
+        let unescaped = Unescaped::of(text);
+        let text = unescaped.as_ref().map_or(text, |plain| &plain.text);
         let mut keys = Vec::new();
         let mut repairs = 0..MOST_REPAIRS;
         let is_sentence =
             words(text).count() > 3 && words(text).any(|(_, word)| word.len() > 1 && is_stop_word(&fold(word)));
         for mut key in parse(text, is_sentence) {
-            key.look_up(store, scope)?;
+            key.look_up(view)?;
             if !key.occurs()
                 && key.role == Role::Word
                 && repairs.next().is_some()
-                && let Some(Repair { spellings, word }) = repair(&key.typed, store, scope)?
+                && let Some(Repair { spellings, word }) = repair(&key.typed, view)?
             {
                 (key.spellings, key.repaired_to) = (spellings, Some(word));
-                key.look_up(store, scope)?;
+                key.look_up(view)?;
             }
             let is_lost_identifier = !key.occurs() && key.role == Role::Word;
             let typed = key.typed.clone();
             keys.push(key);
             for part in parts(&typed).into_iter().filter(|part| is_lost_identifier && !is_stop_word(&fold(part))) {
                 let mut key = Key::new(part, Role::Part, vec![vec![term(part)]]);
-                key.look_up(store, scope)?;
+                key.look_up(view)?;
                 keys.push(key);
             }
         }
         for key in &mut keys {
             let (all, holding) =
-                ((chunks.max(key.holders.len() as u64) + IMAGINED_CHUNKS) as f64, key.holders.len() as f64);
+                ((view.chunk_count.max(key.holders.len() as u64) + IMAGINED_CHUNKS) as f64, key.holders.len() as f64);
             key.rarity = (1.0 + (all - holding + 0.5) / (holding + 0.5)).ln();
         }
         // Single characters widen the search only when the pairs may have missed a word.
@@ -142,7 +145,7 @@ impl Query {
         let mut matches: Vec<_> = held.chunk_by(|a, b| a.0 == b.0).map(sum).collect();
         let mut missing_phrases = Vec::new();
         for (typed, phrase) in phrases(text) {
-            let holders = store.matches(&phrase, scope)?;
+            let holders = view.matches(&phrase, usize::MAX)?;
             let narrowed: Vec<_> =
                 matches.iter().copied().filter(|(id, _)| holders.binary_search(id).is_ok()).collect();
             if narrowed.is_empty() {
@@ -160,14 +163,14 @@ impl Query {
     }
 
     /// The best `limit` matches by BM25, best first, of one source or of all.
-    pub fn candidates(&self, store: &Store, source: Option<i64>, limit: usize) -> Result<Vec<ChunkId>, StoreError> {
+    pub fn candidates(&self, view: &View, source: Option<i64>, limit: usize) -> SqlResult<Vec<ChunkId>> {
         let Some(pattern) = &self.pattern else { return Ok(Vec::new()) };
         let matches = self.matches.iter().filter(|(id, _)| source.is_none_or(|source| id.source() == source));
         let mut weights: Vec<_> = matches.clone().map(|(_, weight)| *weight).collect();
         let is_long = weights.len() > SHORTLIST;
         let least = if is_long { *weights.select_nth_unstable_by(SHORTLIST, |a, b| b.total_cmp(a)).1 } else { 0.0 };
         let shortlist: Vec<_> = matches.filter(|(_, weight)| *weight >= least).map(|(id, _)| *id).collect();
-        store.best_matches(pattern, &shortlist, limit)
+        view.best_matches(pattern, &shortlist, limit)
     }
 
     /// The words that occur nowhere. In an unspaced script those are the characters, since a pair need not be a word.

@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::rc::Rc;
 
 use super::query::{Query, Role};
-use crate::knowledge::store::StoredChunk;
+use super::view::Found;
+use crate::knowledge::store::{Source, StoredChunk};
 use crate::output::terms::Analyzer;
 
 /// BM25's usual constants, with less weight on length, as chunks are bounded in size already.
@@ -43,6 +45,7 @@ pub struct Match {
 
 pub struct Ranked {
     pub chunk: StoredChunk,
+    pub source: Rc<Source>,
     pub score: f64,
     /// From 0 to 1: how much of the query it holds.
     pub coverage: f64,
@@ -53,7 +56,7 @@ pub struct Ranked {
 }
 
 /// Best first. Equals keep their order.
-pub fn rank(query: &Query, chunks: Vec<StoredChunk>, latest_run: Option<i64>, analyzer: &mut Analyzer) -> Vec<Ranked> {
+pub fn rank(query: &Query, chunks: Vec<Found>, latest_run: Option<i64>, analyzer: &mut Analyzer) -> Vec<Ranked> {
     let mut finder = Finder::new(query, analyzer);
     let mut ranked: Vec<_> = chunks.into_iter().map(|chunk| score(query, chunk, &mut finder)).collect();
     ranked.iter_mut().filter(|hit| Some(hit.chunk.id.source()) == latest_run).for_each(|hit| hit.score *= LATEST_RUN);
@@ -61,7 +64,7 @@ pub fn rank(query: &Query, chunks: Vec<StoredChunk>, latest_run: Option<i64>, an
     ranked
 }
 
-fn score(query: &Query, chunk: StoredChunk, finder: &mut Finder) -> Ranked {
+fn score(query: &Query, Found { chunk, source }: Found, finder: &mut Finder) -> Ranked {
     let mut matches = finder.find(&chunk.text);
     if query.is_sentence {
         let outside = outside_prose(&chunk.text);
@@ -102,7 +105,7 @@ fn score(query: &Query, chunk: StoredChunk, finder: &mut Finder) -> Ranked {
     score += if has_capitals && chunk.text.contains(&query.text) { SAME_CAPITALS * held } else { 0.0 };
     let coverage = query.coverage(|key| counts[key] > 0.0 || titled[key] > 0.0);
     score *= coverage.max(0.01).powf(COVERAGE_EFFECT);
-    Ranked { chunk, score, coverage, matches, in_title }
+    Ranked { chunk, source, score, coverage, matches, in_title }
 }
 
 /// The fenced examples, comments, link targets and anchors of a Markdown text.

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use crate::knowledge::store::{Pattern, Scope, Store, StoreError};
+use super::view::View;
+use crate::knowledge::store::{Pattern, SqlResult};
 use crate::output::terms::{fold, is_unspaced, parts, term, words};
 
 const SHORTEST: usize = 4;
@@ -19,13 +20,13 @@ pub struct Repair {
     pub word: String,
 }
 
-pub fn repair(typed: &str, store: &Store, scope: &Scope) -> Result<Option<Repair>, StoreError> {
+pub fn repair(typed: &str, view: &View) -> SqlResult<Option<Repair>> {
     let folded = fold(typed);
     let letters: Vec<char> = folded.chars().collect();
     if !(SHORTEST..=LONGEST).contains(&letters.len()) || typed.starts_with(is_unspaced) {
         return Ok(None);
     }
-    let mut completions = store.terms_starting(&folded, 200)?;
+    let mut completions = view.terms_starting(&folded, 200)?;
     completions.sort_by_key(|(_, chunks)| std::cmp::Reverse(*chunks));
     let completions: Vec<_> = completions.into_iter().map(|(term, _)| term).collect();
     // A number or a hash that differs by one character is another one, though a hash may well be cut short.
@@ -33,15 +34,15 @@ pub fn repair(typed: &str, store: &Store, scope: &Scope) -> Result<Option<Repair
     if has_digits && folded.parse::<u128>().is_ok() {
         return Ok(None);
     }
-    let slips = if has_digits { Vec::new() } else { slips(&letters, store)? };
+    let slips = if has_digits { Vec::new() } else { slips(&letters, view)? };
     let (slips, completions) = ((slips, true), (completions, false));
     for (candidates, are_slips) in if parts(typed).is_empty() { [slips, completions] } else { [completions, slips] } {
         let is_plausible = |written: &str| !are_slips || letters.len() >= LONG || begins_nearly_with(written, &folded);
         // The vocabulary is the whole store's, so a candidate counts only once it is seen in text that may be served.
         for candidate in candidates.into_iter().take(CANDIDATES_TRIED) {
-            let holders = store.matches(&Pattern::phrase(&candidate), scope)?;
-            let chunks = store.chunks(&holders[..holders.len().min(CHUNKS_READ)])?;
-            let all = chunks.iter().flat_map(|chunk| words(&chunk.text));
+            let holders = view.matches(&Pattern::phrase(&candidate), CHUNKS_READ)?;
+            let chunks = view.chunks(&holders)?;
+            let all = chunks.iter().flat_map(|found| words(&found.chunk.text));
             let mut written = all.flat_map(|(_, word)| std::iter::once(word).chain(parts(word)));
             if let Some(word) = written.find(|word| is_plausible(word) && term(word) == candidate) {
                 return Ok(Some(Repair { word: word.to_owned(), spellings: vec![vec![candidate]] }));
@@ -59,7 +60,7 @@ fn begins_nearly_with(written: &str, typed: &str) -> bool {
 }
 
 /// Terms that the word may be a misspelling of, the likeliest first.
-fn slips(letters: &[char], store: &Store) -> Result<Vec<String>, StoreError> {
+fn slips(letters: &[char], view: &View) -> SqlResult<Vec<String>> {
     let word: String = letters.iter().collect();
     let stem = term(&word);
     // The index holds stems, and a slip changes how a word is stemmed, so the edits are made first.
@@ -67,7 +68,7 @@ fn slips(letters: &[char], store: &Store) -> Result<Vec<String>, StoreError> {
     // People seldom get the first letter wrong, other than by swapping it with the second.
     let mut found = Vec::new();
     for start in BTreeSet::from([letters[..1].iter().collect::<String>(), [letters[1], letters[0]].iter().collect()]) {
-        for (known, chunks) in store.terms_starting(&start, VOCABULARY_READ)? {
+        for (known, chunks) in view.terms_starting(&start, VOCABULARY_READ)? {
             let is_close = || {
                 known.len().abs_diff(stem.len()) <= 2
                     && strsim::osa_distance(&known, &stem) <= if stem.chars().count() >= LONG { 2 } else { 1 }

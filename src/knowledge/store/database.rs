@@ -3,12 +3,13 @@
 use std::fs::File;
 use std::path::Path;
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, OpenFlags, Transaction, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
 
 use super::files::{Files, Identity, failed};
+use super::patience::Patience;
 use super::{Result, StoreError, schema};
 use ctxbox_sandbox::lock::locked;
 use ctxbox_sandbox::paths::create_private_dir;
@@ -21,7 +22,7 @@ const LOCK_POLLS: i32 = 30_000;
 const LONG_LOG_BYTES: u64 = 256 << 10;
 /// Those checkpoints start the log afresh at 4 MiB, but only in a moment when nobody reads, which may never come.
 const STARVED_LOG_BYTES: u64 = 6 << 20;
-const TRIM_POLLS: i32 = 50;
+const BRIEF_POLLS: i32 = 50;
 
 /// `synchronous = NORMAL` syncs only at checkpoints: a commit survives a kill, and a power cut cannot corrupt.
 const SETTINGS: &str = "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 4194304";
@@ -31,6 +32,7 @@ pub(super) struct Database {
     idle: Mutex<Vec<(Connection, Option<Identity>)>>,
     /// This process's writers queue here, so that only one of them polls SQLite's lock.
     writing: Mutex<()>,
+    patience: Patience,
     /// The folder, on which every user of the database holds a shared lock.
     presence: File,
 }
@@ -40,7 +42,13 @@ impl Database {
         let presence = create_private_dir(dir).and_then(|()| File::open(dir)).map_err(failed(dir))?;
         let is_alone = presence.try_lock().is_ok();
         presence.lock_shared().map_err(failed(dir))?;
-        let database = Self { files: Files::new(dir), idle: Mutex::default(), writing: Mutex::default(), presence };
+        let database = Self {
+            files: Files::new(dir),
+            idle: Mutex::default(),
+            writing: Mutex::default(),
+            patience: Patience::default(),
+            presence,
+        };
         database.files.set_aside_if_overwritten()?;
         database.with_connection(|_| Ok(()))?;
         // The last user may have been killed.
@@ -55,17 +63,48 @@ impl Database {
     }
 
     pub fn write<T>(&self, mut work: impl FnMut(&Transaction) -> rusqlite::Result<T>) -> Result<T> {
-        let _turn = locked(&self.writing);
-        let value = self.with_connection(|connection| {
-            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            let value = work(&transaction)?;
-            transaction.commit()?;
-            Ok(value)
-        })?;
+        let began = Instant::now();
+        let value = loop {
+            match self.try_write(&mut work)? {
+                Some(value) => break value,
+                // The pause gives this process's other writers their turn.
+                None if self.patience.lasts(began, &self.files) => std::thread::sleep(LOCK_POLL),
+                None => return Err(StoreError::Busy),
+            }
+        };
+        self.patience.renew();
         if self.files.log_bytes() > STARVED_LOG_BYTES {
             self.trim_log();
         }
         Ok(value)
+    }
+
+    /// None if another process kept the lock.
+    fn try_write<T>(&self, work: &mut impl FnMut(&Transaction) -> rusqlite::Result<T>) -> Result<Option<T>> {
+        let _turn = locked(&self.writing);
+        self.with_connection(|connection| {
+            connection.busy_handler(Some(wait_briefly))?;
+            let written = match connection.transaction_with_behavior(TransactionBehavior::Immediate) {
+                Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => None,
+                transaction => {
+                    let transaction = transaction?;
+                    let value = work(&transaction)?;
+                    transaction.commit()?;
+                    Some(value)
+                }
+            };
+            connection.busy_handler(Some(wait_for_lock))?;
+            Ok(written)
+        })
+    }
+
+    /// Rewrites the database and empties its log. Returns whether readers let that finish.
+    pub fn rewrite(&self) -> Result<bool> {
+        self.with_connection(|db| {
+            // Only a sign to waiting writers that work is going on, so a failure to take it changes nothing.
+            let _working = self.files.lock();
+            db.execute_batch("VACUUM").and_then(|()| empty_log(db))
+        })
     }
 
     /// Lends a connection with no transaction open.
@@ -130,7 +169,7 @@ impl Database {
             return;
         }
         let trimmed = self.with_connection(|connection| {
-            connection.busy_handler(Some(|polls| polls < TRIM_POLLS && wait_for_lock(polls)))?;
+            connection.busy_handler(Some(wait_briefly))?;
             empty_log(connection)?;
             connection.busy_handler(Some(wait_for_lock))
         });
@@ -165,7 +204,11 @@ fn wait_for_lock(polls: i32) -> bool {
     polls < LOCK_POLLS
 }
 
+fn wait_briefly(polls: i32) -> bool {
+    polls < BRIEF_POLLS && wait_for_lock(polls)
+}
+
 /// Returns whether the log is now empty.
-pub(super) fn empty_log(connection: &Connection) -> rusqlite::Result<bool> {
+fn empty_log(connection: &Connection) -> rusqlite::Result<bool> {
     connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0)).map(|blocked: bool| !blocked)
 }

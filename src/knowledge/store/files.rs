@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
+use std::time::SystemTime;
 
 use super::error::damage;
 use super::{Result, StoreError, now};
@@ -15,6 +16,7 @@ use ctxbox_sandbox::paths::create_private_dir;
 const DATABASE: &str = "store.db";
 const HEADER: &[u8; 16] = b"SQLite format 3\0";
 const SET_ASIDE: &str = "damaged-";
+const LOCK: &str = "store.lock";
 const NOTICE: &str = "notice.txt";
 
 pub(super) struct Files {
@@ -39,11 +41,19 @@ impl Files {
         fs::metadata(&self.log).map_or(0, |file| file.len())
     }
 
-    /// Keeps other processes from creating, migrating or replacing the database until the result is dropped.
+    pub fn last_written(&self) -> Option<SystemTime> {
+        [&self.database, &self.log].into_iter().filter_map(|file| fs::metadata(file).ok()?.modified().ok()).max()
+    }
+
+    pub fn is_locked(&self) -> bool {
+        File::open(self.dir.join(LOCK)).is_ok_and(|file| file.try_lock_shared().is_err())
+    }
+
+    /// Keeps other processes from creating, rewriting or replacing the database until the result is dropped.
     pub fn lock(&self) -> Result<File> {
         let locked = || {
             create_private_dir(&self.dir)?;
-            let file = File::create(self.dir.join("store.lock"))?;
+            let file = File::create(self.dir.join(LOCK))?;
             file.lock()?;
             Ok(file)
         };

@@ -8,8 +8,8 @@ use std::sync::Mutex;
 use rusqlite::{Connection, OptionalExtension, Transaction, params};
 
 use super::blocks::text_in;
-use super::matching::ChunkId;
 use super::removal::PAUSE;
+use super::snapshot::ChunkId;
 use super::sources::Json;
 use super::{Origin, Result, Source, Store, unsigned};
 use crate::knowledge::chunk::{Chunk, Chunker, LOOKAHEAD};
@@ -55,7 +55,7 @@ impl Store {
                 prepared = self.read(|db| Backlog::read(db, source))?.map(&mut prepare);
             }
             let Some((backlog, rows)) = prepared.take() else { break };
-            let write = || self.write(|tx| backlog.write(tx, source, &rows));
+            let write = || self.write(|tx| backlog.write(tx, source, &rows)).inspect(|_| self.note_growth());
             if backlog.is_last {
                 done = write()?;
                 continue;
@@ -83,7 +83,9 @@ impl Backlog {
                  WHERE id = ?1 AND stored_at = ?2 AND indexed < ?3 AND state IN ('open', 'complete')",
             )?
             .query_row([source.id, source.stored_at, source.bytes as i64], |row| {
-                Ok((unsigned(row, 0)?, unsigned(row, 1)?, row.get::<_, Json<Chunker>>(2)?.0))
+                let start = unsigned(row, 0)?;
+                let chunker = if start == 0 { Chunker::new(source.format) } else { row.get::<_, Json<_>>(2)?.0 };
+                Ok((start, unsigned(row, 1)?, chunker))
             })
             .optional()?;
         let Some((start, position, chunker)) = progress else { return Ok(None) };
@@ -140,6 +142,7 @@ impl Backlog {
         if claimed == 0 {
             return Ok(self.start);
         }
+        tx.prepare_cached("UPDATE totals SET chunks = chunks + ?1")?.execute([rows.len() as i64])?;
         let mut add_chunk = tx.prepare_cached("INSERT INTO chunks VALUES (?1, ?2, ?3, ?4, ?5)")?;
         let mut add_terms = tx.prepare_cached("INSERT INTO terms (rowid, title, body) VALUES (?1, ?2, ?3)")?;
         for (position, Row { chunk, title_terms, body_terms }) in (self.position..).zip(rows) {

@@ -15,15 +15,19 @@ mod error;
 mod files;
 mod health;
 mod indexing;
-mod matching;
+mod numbering;
+mod patience;
+mod quotes;
 mod removal;
 mod retention;
 mod schema;
+mod snapshot;
 mod sources;
 mod usage;
 mod writer;
 
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -33,9 +37,9 @@ pub use blocks::TextReader;
 use database::Database;
 pub use error::StoreError;
 pub use health::Health;
-pub use matching::{ChunkId, Pattern, Scope, StoredChunk};
 pub use removal::{Purge, Purged};
 pub use retention::Retention;
+pub use snapshot::{ChunkId, Pattern, Scope, Snapshot, SourceSet, SqlResult, StoredChunk};
 pub use sources::{Origin, RunOrigin, Source, State};
 pub use usage::{CallRecord, Counts, Run};
 pub use writer::{LABEL_BYTES, Label, NewSource, RunLabel, SourceWriter};
@@ -53,6 +57,8 @@ pub struct Store {
     database: Arc<Database>,
     turns: Arc<indexing::Turns>,
     tidying: Arc<Mutex<()>>,
+    numbering: Arc<numbering::Numbering>,
+    has_grown: Arc<AtomicBool>,
 }
 
 impl Store {
@@ -62,7 +68,13 @@ impl Store {
         // VACUUM and large statements spill stored text to temporary files, which would go to /var/tmp. The setting
         // is the whole process's, and SQLite guards it with a mutex (pragma.c). Memory could not hold a full store.
         database.with_connection(|db| db.pragma_update(None, "temp_store_directory", dir.to_string_lossy()))?;
-        Ok(Self { database: Arc::new(database), turns: Arc::default(), tidying: Arc::default() })
+        Ok(Self {
+            database: Arc::new(database),
+            turns: Arc::default(),
+            tidying: Arc::default(),
+            numbering: Arc::new(numbering::Numbering::new(dir)),
+            has_grown: Arc::default(),
+        })
     }
 
     /// Whether `dir` holds a database, for callers that should not create one.
@@ -73,6 +85,15 @@ impl Store {
     /// What the user has yet to be told, such as that a damaged database was set aside. It is returned once.
     pub fn take_notice(&self) -> Option<String> {
         self.database.files.take_notice()
+    }
+
+    /// Whether text was stored or indexed through this handle or a clone since it was last asked.
+    pub fn take_growth(&self) -> bool {
+        self.has_grown.swap(false, Ordering::Relaxed)
+    }
+
+    fn note_growth(&self) {
+        self.has_grown.store(true, Ordering::Relaxed);
     }
 
     /// Runs `work` on one snapshot. It runs again, on a new database, if this one proves damaged.

@@ -1,13 +1,18 @@
 //! Keeping the store within its deadline and its size cap.
 
+use std::time::Instant;
+
 use rusqlite::{Connection, params};
 
+use super::removal::is_past;
 use super::{DAY_MS, HOUR_MS, Result, Source, State, Store, now, unsigned};
 use ctxbox_policy::Policy;
 use ctxbox_sandbox::lock::locked;
 
 /// A source that has not grown for this long has lost its writer, or can spare its place.
 const QUIET_MS: i64 = HOUR_MS;
+/// A hook that fires twice does so at once, so the digest kept for that is of no use after this long.
+const DIGEST_MARK_MS: i64 = 60_000;
 /// How many labels of deleted sources, and how many runs, are remembered.
 const REMEMBERED_LABELS: i64 = 2000;
 const REMEMBERED_RUNS: i64 = 10_000;
@@ -38,40 +43,62 @@ impl Store {
     }
 
     /// Deletes what has expired or been replaced, then the oldest sources while the store is over its cap.
-    pub fn tidy(&self, retention: Retention) -> Result<()> {
+    ///
+    /// It stops soon after `until`, and the next tidy in any process carries on. With nothing to do, it writes nothing.
+    pub fn tidy(&self, retention: Retention, until: Option<Instant>) -> Result<()> {
         let _turn = locked(&self.tidying);
-        let has_expired = self.expire(retention)?;
-        let mut has_freed = self.sweep()?;
-        if has_expired || (has_freed && self.size()? > retention.max_bytes) {
-            self.merge_index()?;
-        }
-        while self.evict(retention.max_bytes)? {
-            has_freed |= self.sweep()?;
-            self.merge_index()?;
+        self.expire(retention)?;
+        let mut has_freed = false;
+        loop {
+            has_freed |= self.sweep(until)?;
+            let owes_merge =
+                self.read(|db| db.prepare_cached("SELECT owes_merge FROM totals")?.query_row([], |row| row.get(0)))?;
+            // The size is known only once the terms of deleted text are gone too.
+            if owes_merge || (has_freed && self.size()? > retention.max_bytes) {
+                let is_merged = !is_past(until) && self.merge_index(until)?;
+                self.write(|tx| tx.execute("UPDATE totals SET owes_merge = ?1", [!is_merged]))?;
+                has_freed = true;
+            }
+            if is_past(until) || !self.evict(retention.max_bytes)? {
+                break;
+            }
         }
         if has_freed {
-            self.shrink()?;
+            self.shrink(until)?;
             self.database.trim_log();
         }
         Ok(())
     }
 
-    fn expire(&self, retention: Retention) -> Result<bool> {
+    fn expire(&self, retention: Retention) -> Result<()> {
+        // Each has a table, the test for rows that are due, its argument, and the rows' new state if they are not deleted.
         let deadline = retention.deadline();
-        self.write(|tx| {
-            tx.prepare_cached(
-                "UPDATE sources SET state = 'removed' WHERE (state = 'staged' AND updated_at < ?1) OR id IN
-                 (SELECT id FROM sources WHERE state IN ('expired', 'evicted') ORDER BY id DESC LIMIT -1 OFFSET ?2)",
-            )?
-            .execute([now() - QUIET_MS, REMEMBERED_LABELS])?;
-            tx.prepare_cached("DELETE FROM runs WHERE at < ?1 OR id <= (SELECT max(id) FROM runs) - ?2")?
-                .execute([deadline, REMEMBERED_RUNS])?;
-            tx.prepare_cached(
-                "UPDATE sources SET state = 'expired' WHERE state IN ('open', 'complete') AND updated_at < ?1",
-            )?
-            .execute([deadline])
-            .map(|expired| expired > 0)
-        })
+        let rules = [
+            ("sources", "state IN ('open', 'complete') AND updated_at < ?1", deadline, Some("expired")),
+            ("sources", "state = 'staged' AND updated_at < ?1", now() - QUIET_MS, Some("removed")),
+            ("marks", "value <> '' AND at < ?1", now() - DIGEST_MARK_MS, None),
+            ("runs", "id <= (SELECT max(id) FROM runs) - ?1", REMEMBERED_RUNS, None),
+            // Ids follow time, so this reads only as far as the first run that stays.
+            (
+                "runs",
+                "id < coalesce((SELECT id FROM runs WHERE at >= ?1 ORDER BY id LIMIT 1), 1 << 62)",
+                deadline,
+                None,
+            ),
+        ];
+        for (table, is_due, value, new_state) in rules {
+            if !self.read(|db| db.prepare_cached(&format!("SELECT 1 FROM {table} WHERE {is_due}"))?.exists([value]))? {
+                continue;
+            }
+            self.write(|tx| match new_state {
+                Some(state) => {
+                    tx.execute(&format!("UPDATE {table} SET state = '{state}' WHERE {is_due}"), [value])?;
+                    note_loss(tx)
+                }
+                None => tx.execute(&format!("DELETE FROM {table} WHERE {is_due}"), [value]).map(drop),
+            })?;
+        }
+        Ok(())
     }
 
     /// Returns whether anything was evicted. The newest source never is, since a reply has just named it.
@@ -97,9 +124,23 @@ impl Store {
                     to_free -= source.bytes as f64;
                 }
             }
+            if evicted > 0 {
+                note_loss(tx)?;
+            }
             Ok(evicted > 0)
         })
     }
+}
+
+/// Follows the expiry or eviction of sources.
+fn note_loss(db: &Connection) -> rusqlite::Result<()> {
+    db.execute("UPDATE totals SET owes_merge = 1", [])?;
+    db.execute(
+        "UPDATE sources SET state = 'removed' WHERE id IN
+         (SELECT id FROM sources WHERE state IN ('expired', 'evicted') ORDER BY id DESC LIMIT -1 OFFSET ?1)",
+        [REMEMBERED_LABELS],
+    )
+    .map(drop)
 }
 
 fn used_bytes(db: &Connection) -> rusqlite::Result<u64> {

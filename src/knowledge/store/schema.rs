@@ -7,7 +7,8 @@ use rusqlite::{Connection, TransactionBehavior};
 use super::{Result, StoreError};
 
 /// Entry N takes a database from format N to N + 1. A released entry never changes.
-const MIGRATIONS: &[&str] = &[concat!(include_str!("schema.sql"), include_str!("events.sql"))];
+const MIGRATIONS: &[&str] =
+    &[concat!(include_str!("schema.sql"), include_str!("events.sql")), include_str!("format2.sql")];
 
 pub(super) const VERSION: i64 = MIGRATIONS.len() as i64;
 

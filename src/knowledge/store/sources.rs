@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
-use rusqlite::{OptionalExtension, Row};
+use rusqlite::{Connection, Params, Row};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -30,6 +30,16 @@ pub struct RunOrigin {
     /// The paths of the file that the code was given. The output is served only while none of them is hidden.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inputs: Vec<String>,
+}
+
+impl Origin {
+    pub(super) fn is_from_file(&self) -> bool {
+        match self {
+            Self::File { .. } => true,
+            Self::Run(run) => !run.inputs.is_empty(),
+            Self::Text | Self::Url { .. } => false,
+        }
+    }
 }
 
 /// A row may also be `staged` (a replacement that is not complete) or `removed` (waiting to be deleted). Neither is
@@ -73,7 +83,7 @@ impl Source {
         matches!(self.origin, Origin::Run(_))
     }
 
-    fn from_row(row: &Row) -> rusqlite::Result<Self> {
+    pub(super) fn from_row(row: &Row) -> rusqlite::Result<Self> {
         Ok(Self {
             id: row.get(0)?,
             label: row.get(1)?,
@@ -91,19 +101,41 @@ impl Source {
     }
 }
 
-const SELECT: &str = "SELECT id, label, session, origin, state, stored_at, updated_at, bytes, lines, indexed, chunks,
-                      format FROM sources WHERE state NOT IN ('staged', 'removed')";
+pub(super) const COLUMNS: &str =
+    "id, label, session, origin, state, stored_at, updated_at, bytes, lines, indexed, chunks, format";
+/// The `+` keeps SQLite from the index on `state`, through which it would read nearly every source.
+pub(super) const HAS_TEXT: &str = "+state IN ('open', 'complete')";
+const IS_LISTED: &str = "+state NOT IN ('staged', 'removed')";
+
+/// `rest` is what follows `FROM sources`.
+pub(super) fn select(db: &Connection, rest: &str, arguments: impl Params) -> rusqlite::Result<Vec<Source>> {
+    db.prepare_cached(&format!("SELECT {COLUMNS} FROM sources {rest}"))?
+        .query_map(arguments, Source::from_row)?
+        .collect()
+}
 
 impl Store {
     /// Every source, oldest first, with those whose text has expired.
     pub fn sources(&self) -> Result<Vec<Source>> {
-        self.read(|db| db.prepare_cached(&format!("{SELECT} ORDER BY id"))?.query_map([], Source::from_row)?.collect())
+        self.read(|db| select(db, &format!("WHERE {IS_LISTED} ORDER BY id"), []))
     }
 
     /// The source with exactly this label, if its text is still there.
     pub fn source(&self, label: &str) -> Result<Option<Source>> {
-        let sql = format!("{SELECT} AND label = ?1 AND state IN ('open', 'complete') ORDER BY id DESC");
-        self.read(|db| db.prepare_cached(&sql)?.query_row([label], Source::from_row).optional())
+        Ok(self.read(|db| select(db, &format!("WHERE label = ?1 AND {HAS_TEXT} ORDER BY id"), [label]))?.pop())
+    }
+
+    /// The sources with text whose labels start with `prefix`, oldest first.
+    pub fn sources_starting(&self, prefix: &str) -> Result<Vec<Source>> {
+        let rest = format!("WHERE label BETWEEN ?1 AND ?2 AND {HAS_TEXT} ORDER BY +id");
+        self.read(|db| select(db, &rest, [prefix, &format!("{prefix}{}", char::MAX)]))
+    }
+
+    /// The last `most` sources with text that are files or were made from one, newest first.
+    pub fn latest_from_files(&self, most: usize) -> Result<Vec<Source>> {
+        let rest =
+            "INDEXED BY sources_from_files WHERE from_file AND state IN ('open', 'complete') ORDER BY id DESC LIMIT ?1";
+        self.read(|db| select(db, rest, [most as i64]))
     }
 
     /// Starts a source's retention period again.

@@ -39,7 +39,7 @@ fn chunked(store: &Store) -> String {
     let ids =
         |db: &Connection| db.prepare("SELECT id FROM chunks")?.query_map([], |row| row.get(0).map(ChunkId))?.collect();
     let ids: Vec<_> = store.read(ids).unwrap();
-    store.chunks(&ids).unwrap().into_iter().map(|chunk| chunk.text).collect()
+    store.snapshot(|snapshot| snapshot.chunks(&ids)).unwrap().into_iter().map(|chunk| chunk.text).collect()
 }
 
 #[test]
@@ -90,8 +90,11 @@ fn indexing_that_is_cut_short_or_raced_gives_each_chunk_once() {
             scope.spawn(|| Store::open(dir.path()).unwrap().index(&source, |_| true).unwrap());
         }
     });
-    let scope = Scope { sources: [source.id].into(), has_code: None };
-    assert_eq!(store.matches(&Pattern::phrase("word"), &scope).unwrap().len(), 30_000);
+    let scope = Scope { sources: SourceSet::Only([source.id].into()), has_code: None };
+    assert_eq!(
+        store.snapshot(|snapshot| snapshot.matches(&Pattern::phrase("word"), &scope, usize::MAX)).unwrap().len(),
+        30_000
+    );
     assert_eq!(store.source("doc").unwrap().unwrap().indexed, source.bytes);
 }
 

@@ -5,7 +5,6 @@ use rusqlite::{Transaction, params};
 use super::blocks::{BLOCK_BYTES, Block, Packer};
 use super::sources::Json;
 use super::{Format, Origin, Result, RunOrigin, Source, State, Store, StoreError, now};
-use crate::knowledge::chunk::Chunker;
 
 /// Blocks are written this many to a transaction.
 const BATCH_BLOCKS: usize = 64;
@@ -66,22 +65,24 @@ pub struct SourceWriter {
 
 impl Store {
     pub fn create(&self, new: NewSource) -> Result<SourceWriter> {
-        let (at, chunker) = (now(), Json(Chunker::new(new.format)));
+        let at = now();
         let (id, label) = self.write(|tx| {
-            let (label, state) = match &new.label {
-                Label::Exact(label) => (label.as_str(), "staged"),
-                Label::Unique(_) => ("", "open"),
+            let last = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'sources'";
+            let last: u32 = tx.prepare_cached(last)?.query_row([], |row| row.get(0))?;
+            let (id, label, state) = match &new.label {
+                Label::Exact(label) => (last + 1, label.clone(), "staged"),
+                Label::Unique(stem) => {
+                    let id = self.numbering.next(last);
+                    (id, format!("{}:{id}", stem.split_whitespace().collect::<Vec<_>>().join("_")), "open")
+                }
             };
-            let id = tx
-                .prepare_cached(
-                    "INSERT INTO sources (label, session, origin, state, stored_at, updated_at, chunker, format)
-                     VALUES (?1, ?2, ?3, ?4, ?5, ?5, ?6, ?7)",
-                )?
-                .insert(params![label, new.session, Json(&new.origin), state, at, chunker, Json(new.format)])?;
-            let Label::Unique(stem) = &new.label else { return Ok((id, label.to_owned())) };
-            let label = format!("{}:{id}", stem.split_whitespace().collect::<Vec<_>>().join("_"));
-            tx.prepare_cached("UPDATE sources SET label = ?2 WHERE id = ?1")?.execute(params![id, label])?;
-            Ok((id, label))
+            let (origin, format, from_file) = (Json(&new.origin), Json(new.format), new.origin.is_from_file());
+            tx.prepare_cached(
+                "INSERT INTO sources (id, label, session, origin, state, stored_at, updated_at, chunker, format, from_file)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6, '', ?7, ?8)",
+            )?
+            .execute(params![id, label, new.session, origin, state, at, format, from_file])?;
+            Ok((i64::from(id), label))
         })?;
         let source = Source {
             id,
@@ -181,6 +182,7 @@ impl SourceWriter {
             also(tx, source).map(|()| true)
         })?;
         self.ready.clear();
+        self.store.note_growth();
         if written { Ok(()) } else { Err(StoreError::Removed(source.label.clone())) }
     }
 }

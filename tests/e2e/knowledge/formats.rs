@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use rusqlite::Connection;
+use rusqlite::types::Value;
 use serde_json::json;
 
 use super::{database, sql};
@@ -25,16 +26,58 @@ fn tables(world: &World) -> String {
     Connection::open(database(world)).unwrap().query_row(columns, [], |row| row.get(0)).unwrap()
 }
 
+const KEEP_ALL: &str = "[store]\nretention_days = 100000\n";
+
+fn with_saved(version: i64) -> World {
+    let world = World::new();
+    world.policy(KEEP_ALL);
+    world.cli(&["stats"]);
+    sql(&world, "PRAGMA wal_checkpoint(TRUNCATE)");
+    std::fs::copy(saved(version), database(&world)).unwrap();
+    world
+}
+
+/// Every row that cannot be made again from the others.
+fn contents(world: &World) -> Vec<Vec<Value>> {
+    let db = Connection::open(database(world)).unwrap();
+    let sources = "id, label, session, origin, format, state, stored_at, updated_at, bytes, lines FROM sources";
+    let others =
+        ["blocks", "usage", "runs", "agent_sessions", "events", "marks"].map(|table| format!("* FROM {table}"));
+    let mut rows = Vec::new();
+    for what in others.iter().map(String::as_str).chain([sources]) {
+        let mut select = db.prepare(&format!("SELECT {what}")).unwrap();
+        let columns = select.column_count();
+        rows.extend(
+            select.query_map([], |row| (0..columns).map(|at| row.get(at)).collect()).unwrap().map(Result::unwrap),
+        );
+    }
+    rows
+}
+
+#[test]
+fn what_format_1_kept_only_in_a_label_still_counts() {
+    let relabelled = |stem: &str| {
+        let world = with_saved(1);
+        sql(&world, &format!("UPDATE sources SET label = '{stem}:' || id WHERE label GLOB 'execute:*'"));
+        world
+    };
+    relabelled("batch:nightly_lint").cli(&["search", "nightly"]).holds("Left unindexed.");
+    let world = relabelled("file:pay_roll.csv");
+    world.cli(&["search", "unindexed"]).holds("Left unindexed.");
+    world.policy(&format!("{KEEP_ALL}[filesystem]\ndeny = ['pay roll.csv']"));
+    world.cli(&["search", "unindexed"]).holds("no results");
+    world.cli(&["read"]).holds("runbook").lacks("pay_roll");
+}
+
 #[test]
 fn a_database_of_every_format_opens_and_answers() {
     let fresh = World::new();
     fresh.cli(&["stats"]);
     for old in 1..=version(&fresh) {
-        let world = World::new();
-        world.policy("[store]\nretention_days = 100000");
+        let world = with_saved(old);
+        let before = contents(&world);
         world.cli(&["stats"]);
-        sql(&world, "PRAGMA wal_checkpoint(TRUNCATE)");
-        std::fs::copy(saved(old), database(&world)).unwrap();
+        assert_eq!((version(&world), contents(&world)), (version(&fresh), before));
         assert_eq!(world.cli(&["read", "runbook"]).text, NOTES);
         for query in ["restarted", "retry", "队列"] {
             world.cli(&["search", query]).holds("--- runbook lines 5-5");

@@ -2,6 +2,7 @@
 
 mod commands;
 mod durability;
+mod encodings;
 mod formats;
 mod index;
 mod insight;
@@ -11,6 +12,7 @@ mod read;
 mod retention;
 mod runs;
 mod search;
+mod sharing;
 
 use std::path::PathBuf;
 

@@ -115,3 +115,57 @@ fn a_purge_makes_no_temporary_file_outside_the_data_folder() {
     let vacuum = format!("python3 -c 'import sqlite3; sqlite3.connect({:?}).execute(\"VACUUM\")'", database(&world));
     assert!(is_touched_by(&|| drop(world.bash(&vacuum))));
 }
+
+/// Tells ctxbox that the client's own shell has printed `output`, and returns the label under which it was stored.
+fn through_hook(world: &World, output: &str) -> String {
+    let payload = json!({
+        "session_id": "s", "hook_event_name": "PostToolUse", "tool_name": "Bash", "tool_input": {"command": "make"},
+        "tool_response": {"stdout": output, "stderr": ""},
+    });
+    let answer = world.cli_with_input(&["hook", "claude-code", "PostToolUse"], &payload.to_string());
+    let answer = String::from_utf8(answer.stdout).unwrap();
+    answer.split_once("source: ").unwrap().1.split([' ', '\\']).next().unwrap().to_owned()
+}
+
+#[test]
+fn every_way_of_storing_applies_the_deadline_and_the_cap() {
+    let by_hook = |world: &World, text: &str| drop(through_hook(world, text));
+    let by_run = |world: &World, text: &str| {
+        world.write("output", text);
+        world.cli(&["run", "--digest", "--", "cat", "output"]).holds("source: ");
+    };
+    let by_changed_file = |world: &World, text: &str| {
+        world.write("app.log", text);
+        world.cli(&["read", "app.log", "--lines", "1"]).holds(&text[..20]);
+    };
+    for store in [&by_hook as &dyn Fn(&World, &str), &by_run, &by_changed_file] {
+        let world = World::new();
+        world.policy("[store]\nmax_mb = 1");
+        world.write("docs/old.md", "# Zorblax\n");
+        world.write("app.log", "start\n");
+        world.cli(&["index", "docs"]);
+        world.cli(&["index", "app.log"]);
+        sql(&world, "UPDATE sources SET updated_at = updated_at - 15 * 86400000 WHERE label = 'docs/old.md'");
+        assert!(has_trace(&world, "orblax"));
+        (0..8).for_each(|seed| store(&world, &noise(seed, 8000)));
+        sql(&world, "PRAGMA wal_checkpoint(TRUNCATE)");
+        assert!(!has_trace(&world, "orblax"));
+        assert!(database(&world).metadata().unwrap().len() < 1_400_000);
+    }
+}
+
+#[test]
+fn a_purged_source_takes_its_digest_and_the_events_that_quote_it() {
+    let world = World::new();
+    let output = |name: &str| format!("{}error: customer  {name} is overdue\n", noise(1, 400));
+    let label = through_hook(&world, &output("zorblax"));
+    for (command, name) in [("make a", "zorblax"), ("make b", "aardvark")] {
+        let payload = json!({
+            "session_id": "other", "hook_event_name": "PostToolUseFailure", "tool_name": "Bash",
+            "tool_input": {"command": command}, "error": format!("Exit code 2\n{}", output(name)),
+        });
+        world.cli_with_input(&["hook", "claude-code", "PostToolUseFailure"], &payload.to_string());
+    }
+    world.cli(&["purge", "--source", &label, "--yes"]).holds("1 source").holds("1 session event");
+    assert!(!has_trace(&world, "zorblax") && has_trace(&world, "aardvark"));
+}
