@@ -76,6 +76,9 @@ pub struct Run {
     /// Write a JSON account of the tier, limits and refusals
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
+    /// Let it run for any length of time, as a server must
+    #[arg(long)]
+    no_timeout: bool,
     #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
 }
@@ -101,9 +104,9 @@ impl Command {
 
 impl Run {
     fn run(self, options: &Options) -> anyhow::Result<u8> {
-        let Self { digest, intent, write, allow_host, report, command } = self;
+        let Self { digest, intent, write, allow_host, report, no_timeout, command } = self;
         let call = options.call_with(Choice { write, allow_hosts: allow_host, ..options.choice() })?;
-        let request = command::Request { arguments: command, digest, intent, report };
+        let request = command::Request { arguments: command, digest, intent, report, no_timeout };
         let finished = command::run(&call, &request)?;
         finished.reply.as_ref().map(print).transpose()?;
         finished.notes.iter().for_each(|note| eprintln!("{note}"));

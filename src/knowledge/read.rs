@@ -8,7 +8,7 @@ use std::io::{BufRead, Read};
 
 use anyhow::{Context, bail};
 
-pub use self::grep::matching_lines;
+pub use self::grep::{compile, matching_lines};
 pub use self::range::LineRange;
 use super::Library;
 use super::catalog::outside_mark;

@@ -3,10 +3,11 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, GetPromptRequestParams, GetPromptResponse,
-    Implementation, ListToolsResult, PaginatedRequestParams, ProgressNotificationParam, ReadResourceRequestParams,
-    ReadResourceResponse, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CallToolResult, CancelledNotificationParam, ContentBlock,
+    GetPromptRequestParams, GetPromptResponse, Implementation, ListToolsResult, PaginatedRequestParams,
+    ProgressNotificationParam, ReadResourceRequestParams, ReadResourceResponse, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::{NotificationContext, RequestContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -14,6 +15,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use super::arguments::Arguments;
 use super::roots::{Place, Roots};
 use super::tools::{self, Tool};
+use super::unanswered::Unanswered;
 use crate::output::clip;
 use crate::tools::{Call, Reply, Session, Workspaces, stats, upkeep};
 
@@ -23,11 +25,12 @@ pub struct Handler {
     workspaces: Arc<Workspaces>,
     session: Arc<Session>,
     roots: Roots,
+    unanswered: Unanswered,
 }
 
 impl Handler {
     pub fn new(workspaces: Arc<Workspaces>, session: Arc<Session>, roots: Roots) -> Self {
-        Self { workspaces, session, roots }
+        Self { workspaces, session, roots, unanswered: Unanswered::default() }
     }
 
     async fn run(
@@ -42,7 +45,8 @@ impl Handler {
         };
         let arguments = Arguments(request.arguments.unwrap_or_default());
         let client_meta = context.meta.0.0.clone();
-        let call = Call { workspace, session: self.session.clone(), cancel: context.ct.clone(), client_meta };
+        let (cancel, unanswered) = (context.ct.clone(), self.unanswered.watch(context));
+        let call = Call { workspace, session: self.session.clone(), cancel, unanswered, client_meta };
         let (send, reply) = tokio::sync::oneshot::channel();
         tokio::task::spawn_blocking(move || {
             let mut reply = (tool.call)(&call, &arguments).unwrap_or_else(Reply::from);
@@ -115,7 +119,8 @@ impl ServerHandler for Handler {
             return Ok(question.into());
         }
         let reply = self.run(tool, request, &context).await;
-        let content = vec![ContentBlock::text(reply.text)];
+        let image = reply.image.map(|image| ContentBlock::image(BASE64_STANDARD.encode(image.bytes), image.media_type));
+        let content = [ContentBlock::text(reply.text)].into_iter().chain(image).collect();
         Ok(if reply.is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }.into())
     }
 
@@ -133,6 +138,10 @@ impl ServerHandler for Handler {
         _: RequestContext<RoleServer>,
     ) -> Result<ReadResourceResponse, ErrorData> {
         Err(ErrorData::resource_not_found("this server has no resources; ctx_read reads what it has stored", None))
+    }
+
+    async fn on_cancelled(&self, cancelled: CancelledNotificationParam, _: NotificationContext<RoleServer>) {
+        cancelled.request_id.iter().for_each(|request| self.unanswered.cancel(request));
     }
 
     async fn on_roots_list_changed(&self, _: NotificationContext<RoleServer>) {

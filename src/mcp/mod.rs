@@ -10,6 +10,7 @@ mod arguments;
 mod handler;
 mod roots;
 mod tools;
+mod unanswered;
 
 use std::io;
 

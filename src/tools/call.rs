@@ -7,6 +7,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use tokio_util::sync::CancellationToken;
 
 use super::Workspace;
+use super::image::Image;
 use super::jobs::Jobs;
 use crate::knowledge::Library;
 use ctxbox_policy::{OpenError, Refusal};
@@ -48,13 +49,16 @@ pub struct Call {
     pub session: Arc<Session>,
     /// Long jobs check this between steps.
     pub cancel: CancellationToken,
+    /// Cancelled if the reply is dropped on its way, even after the job has returned it.
+    pub unanswered: CancellationToken,
     /// The request's `_meta`, where some clients name their own session or tool call.
     pub client_meta: serde_json::Map<String, serde_json::Value>,
 }
 
 impl Call {
     pub fn new(workspace: Arc<Workspace>, session: Arc<Session>) -> Self {
-        Self { workspace, session, cancel: CancellationToken::new(), client_meta: serde_json::Map::new() }
+        let (cancel, unanswered, client_meta) = Default::default();
+        Self { workspace, session, cancel, unanswered, client_meta }
     }
 
     pub(super) fn caller(&self) -> Caller {
@@ -85,6 +89,7 @@ impl Call {
 #[derive(Debug, Clone, Default)]
 pub struct Reply {
     pub text: String,
+    pub image: Option<Image>,
     pub is_error: bool,
     pub usage: Usage,
 }

@@ -64,9 +64,8 @@ pub struct Capture {
     redactor: Redactor,
     keep: bool,
     has_intent: bool,
+    /// Since the last reply.
     raw_bytes: u64,
-    /// As of the last reply, so that a job that is asked twice counts each byte once.
-    reported_bytes: u64,
 }
 
 impl Capture {
@@ -80,7 +79,6 @@ impl Capture {
             redactor: options.redactor,
             keep: options.keep,
             raw_bytes: 0,
-            reported_bytes: 0,
         }
     }
 
@@ -100,9 +98,23 @@ impl Capture {
         self.transcript.label().ok()
     }
 
-    /// A reply for the output so far.
+    /// How many stored lines have ended.
+    pub fn whole_lines(&self) -> u64 {
+        self.transcript.whole_lines()
+    }
+
+    /// Of stdout and of stderr, where no reply has shown them.
+    pub fn unfinished_lines(&self) -> [String; 2] {
+        [&self.stdout, &self.stderr].map(Lane::unfinished_line)
+    }
+
+    /// A reply for the output since the last one.
     pub fn reply(&mut self, ending: &Ending) -> Reply {
-        self.answer(ending, Transcript::flush)
+        let reply = self.answer(ending, Transcript::flush);
+        self.stdout.start_afresh();
+        self.stderr.start_afresh();
+        self.transcript.start_afresh();
+        reply
     }
 
     pub fn finish(mut self, ending: &Ending) -> Reply {
@@ -157,12 +169,12 @@ impl Capture {
             (None, _) => self.digest(ending, &notes),
         };
         let usage = Usage {
-            bytes_produced: self.raw_bytes - std::mem::replace(&mut self.reported_bytes, self.raw_bytes),
+            bytes_produced: std::mem::take(&mut self.raw_bytes),
             outcome: ending.status.clone(),
             sources: self.source().map(String::from).into_iter().collect(),
             ..Usage::default()
         };
-        Reply { text, is_error: ending.is_error, usage }
+        Reply { text, image: None, is_error: ending.is_error, usage }
     }
 
     /// A pipe can hide a crash behind status 0, and then stderr holds the only sign of it.

@@ -9,12 +9,11 @@ use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 
-use anyhow::Context;
 use nix::sys::signal::{SigSet, Signal};
 use serde_json::Value;
 
-use self::report::ReportFile;
 use super::capture::{self, Capture, Stream};
+use super::destination::Destination;
 use super::{Call, Reply, script, stats, upkeep};
 use crate::languages::Script;
 use ctxbox_policy::Refusal;
@@ -40,6 +39,8 @@ pub struct Request {
     pub intent: Option<String>,
     /// Where to write a JSON account of the tier, the limits and the refusals.
     pub report: Option<PathBuf>,
+    /// Lifts the limit on wall time, and no other.
+    pub no_timeout: bool,
 }
 
 pub struct Ran {
@@ -52,12 +53,13 @@ pub struct Ran {
 
 /// Call it before any other thread starts, so that the signals reach none of them. It closes the call's session.
 pub fn run(call: &Call, request: &Request) -> anyhow::Result<Ran> {
-    let file = request.report.as_deref().map(ReportFile::create).transpose().context("cannot write the report")?;
+    let file = request.report.as_deref().map(|path| Destination::prepare(&call.workspace, path)).transpose()?;
     let ran = run_confined(call, request);
     call.session.close();
     if let Some(file) = file {
         let account = ran.as_ref().map_or_else(report::of_failure, |(_, account)| account.clone());
-        file.write(&account).context("cannot write the report")?;
+        file.clear_the_way();
+        file.write(&format!("{account:#}\n"), 0o666)?;
     }
     ran.map(|(ran, _)| ran)
 }
@@ -78,8 +80,9 @@ fn run_confined(call: &Call, request: &Request) -> anyhow::Result<(Ran, Value)> 
         run.enter(&here)?;
     }
     let code = words.join(" ");
-    let timeout = Duration::from_secs(policy.limits.timeout_s.into());
-    let run = run.start(Script { arguments: request.arguments.clone(), ..Script::default() }, &code, Some(timeout))?;
+    let timeout = (!request.no_timeout).then(|| Duration::from_secs(policy.limits.timeout_s.into()));
+    tracing::debug!(folder = %run.working_folder().display(), ?timeout, paths = run.plan().entries.len(), "the sandbox is ready");
+    let run = run.start(Script { arguments: request.arguments.clone(), ..Script::default() }, &code, timeout)?;
 
     let options = capture::Options {
         label: "run".into(),

@@ -3,11 +3,9 @@
 mod charts;
 mod page;
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
-
+use super::destination::Destination;
 use super::{Call, Reply, stats};
 use crate::knowledge::catalog::Catalog;
 use crate::knowledge::store::{Counts, Run, Source};
@@ -36,17 +34,12 @@ pub fn run(call: &Call, output: Option<&Path>) -> anyhow::Result<Reply> {
         runs: store.recent_runs(None, RUNS_READ)?,
     });
     let path = std::path::absolute(output.map_or_else(|| default_path(call), Path::to_owned))?;
-    write_private(&path, &page).with_context(|| format!("cannot write {}", path.display()))?;
+    // The page lists commands, so it is for the user alone.
+    Destination::prepare(&call.workspace, &path)?.write(&page, 0o600)?;
     let address = url::Url::from_file_path(&path).map_or_else(|()| path.display().to_string(), String::from);
     Ok(Reply::success(format!("Wrote the page. To see it, open {address}")))
 }
 
 pub(super) fn default_path(call: &Call) -> PathBuf {
     call.workspace.project.data_dir.join(FILE_NAME)
-}
-
-/// The page lists commands, so a new file is for the user alone.
-fn write_private(path: &Path, page: &str) -> std::io::Result<()> {
-    use std::os::unix::fs::OpenOptionsExt;
-    std::fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?.write_all(page.as_bytes())
 }

@@ -14,6 +14,7 @@ pub mod continuity;
 pub mod doctor;
 pub mod execute;
 pub mod fetch;
+pub mod image;
 pub mod index;
 pub mod insight;
 pub mod jobs;
@@ -29,6 +30,7 @@ pub mod upgrade;
 pub mod upkeep;
 
 mod call;
+mod destination;
 mod workspace;
 
 pub use call::{Call, Reply, Session, Usage};

@@ -18,21 +18,26 @@ const LINE_BYTES: usize = 400;
 /// The regex crate bounds the compiled size, but not the memory that parsing takes before that.
 const PATTERN_BYTES: usize = 4000;
 
+/// An error names `argument`.
+pub fn compile(argument: &str, pattern: &str) -> anyhow::Result<Regex> {
+    ensure!(pattern.len() <= PATTERN_BYTES, "`{argument}` may have at most {PATTERN_BYTES} bytes");
+    Regex::new(pattern).map_err(|error| {
+        if let regex::Error::CompiledTooBig(_) = error {
+            return anyhow!("`{argument}` is too large once compiled; repeat less, or write `[a-z]` in place of `\\w`");
+        }
+        let error = error.to_string();
+        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        anyhow!("`{argument}` must be a regular expression ({cause}); put `\\` before a character to match it as it is")
+    })
+}
+
 pub fn matching_lines(
     library: &Library,
     sources: &[Source],
     pattern: &str,
     request: &Request,
 ) -> anyhow::Result<String> {
-    ensure!(pattern.len() <= PATTERN_BYTES, "`pattern` may have at most {PATTERN_BYTES} bytes");
-    let pattern = Regex::new(pattern).map_err(|error| {
-        if let regex::Error::CompiledTooBig(_) = error {
-            return anyhow!("`pattern` is too large once compiled; repeat less, or write `[a-z]` in place of `\\w`");
-        }
-        let error = error.to_string();
-        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-        anyhow!("`pattern` must be a regular expression ({cause}); put `\\` before a character to match it as it is")
-    })?;
+    let pattern = compile("pattern", pattern)?;
     let room = if request.whole { usize::MAX } else { LIST_BYTES - FRAME_BYTES };
     let (mut list, mut total, mut shown, mut next) = (String::new(), 0u64, 0u64, None);
     let mut line = String::new();

@@ -70,14 +70,26 @@ pub const TOOLS: &[Tool] = &[
     },
     Tool {
         name: "ctx_job",
-        description: "Wait up to timeout ms for a background job and get its output, or stop it.",
+        description: "Wait up to timeout ms for a background job and get its new output, or stop it.",
         effect: Effect::Stores,
-        properties: || json!({"id": {"type": "integer"}, "action": {"type": "string", "enum": ["wait", "stop"]}, "timeout": {"type": "integer"}}),
+        properties: || {
+            json!({
+                "id": {"type": "integer"},
+                "action": {"type": "string", "enum": ["wait", "stop"]},
+                "until": {"type": "string", "description": "Regex; return once a new line matches"},
+                "timeout": {"type": "integer"},
+            })
+        },
         required: &["id"],
         call: |call, arguments| {
-            let id = arguments.integer("id", 1..=u64::MAX)?;
             let action = arguments.choice("action", &[("wait", jobs::Action::Wait), ("stop", jobs::Action::Stop)])?;
-            jobs::act(call, id, action.unwrap_or(jobs::Action::Wait), arguments.milliseconds("timeout")?)
+            let order = jobs::Order {
+                id: arguments.integer("id", 1..=u64::MAX)?,
+                action: action.unwrap_or(jobs::Action::Wait),
+                until: arguments.string("until")?,
+                timeout: arguments.milliseconds("timeout")?,
+            };
+            jobs::act(call, order)
         },
     },
 ];

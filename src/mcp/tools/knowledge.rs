@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Effect, Tool, strings};
 use crate::mcp::arguments::Arguments;
-use crate::tools::{Call, Reply, index, read, search};
+use crate::tools::{Call, Reply, image, index, read, search};
 
 pub const TOOLS: &[Tool] = &[
     Tool {
@@ -53,6 +53,7 @@ pub const TOOLS: &[Tool] = &[
                 "source": {"type": "string"},
                 "lines": {"type": "string", "description": "\"120-180\", or \"-20\" for the last 20"},
                 "pattern": {"type": "string", "description": "Regex; (?i) ignores case"},
+                "path": {"type": "string", "description": "An image to look at, such as a plot in /tmp"},
             })
         },
         required: &[],
@@ -95,6 +96,9 @@ fn call_search(call: &Call, arguments: &Arguments) -> anyhow::Result<Reply> {
 }
 
 fn call_read(call: &Call, arguments: &Arguments) -> anyhow::Result<Reply> {
+    if let (Some(path), None) = (arguments.string("path")?, arguments.string("source")?) {
+        return image::read(call, path.as_ref());
+    }
     let lines = arguments.string("lines")?.map(|lines| lines.parse()).transpose()?;
     // Spaces alone are a pattern too.
     let spaces = arguments.get("pattern").and_then(Value::as_str).filter(|pattern| !pattern.is_empty());

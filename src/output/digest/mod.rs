@@ -37,6 +37,7 @@ pub struct Digester {
     partial_line: String,
     partial_is_stderr: bool,
     bytes: u64,
+    skipped: u64,
 }
 
 impl Digester {
@@ -48,11 +49,17 @@ impl Digester {
             partial_line: String::new(),
             partial_is_stderr: false,
             bytes: 0,
+            skipped: 0,
         }
     }
 
+    /// For text that starts after this many lines of its source, whose numbers the digest then uses.
+    pub fn after_lines(self, skipped: u64) -> Self {
+        Self { skipped, ..self }
+    }
+
     pub fn push(&mut self, text: &str) {
-        self.opening.push(text, self.sample.line_count() + 1);
+        self.opening.push(text, self.skipped + self.sample.line_count() + 1);
         self.split(text, false);
     }
 
@@ -101,7 +108,7 @@ impl Digester {
             out += &view.describe(budget.saturating_sub(out.len()) * percent / 100);
         }
         let lines = sample.lines();
-        let mut page = Page::new(&lines, sample.line_count(), budget.saturating_sub(out.len()));
+        let mut page = Page::new(&lines, sample.line_count(), self.skipped, budget.saturating_sub(out.len()));
         select::fill(&mut page, &lines, &sample, reading);
         out += &page.finish();
         clip(out.trim_end(), budget).into_owned()

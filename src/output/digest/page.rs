@@ -11,6 +11,8 @@ const LEAST_ROOM: usize = 25;
 pub struct Page<'a> {
     lines: &'a [&'a Line],
     line_count: u64,
+    /// How many lines of the source come before the first of `lines`.
+    skipped: u64,
     budget: usize,
     size: usize,
     /// The text of each row, by its index in `lines`.
@@ -19,9 +21,9 @@ pub struct Page<'a> {
 }
 
 impl<'a> Page<'a> {
-    pub fn new(lines: &'a [&'a Line], line_count: u64, budget: usize) -> Self {
-        let size = gap(0, line_count + 1).len();
-        Self { lines, line_count, budget, size, rows: BTreeMap::new(), counted_templates: HashSet::new() }
+    pub fn new(lines: &'a [&'a Line], line_count: u64, skipped: u64, budget: usize) -> Self {
+        let size = gap(skipped, skipped + line_count + 1).len();
+        Self { lines, line_count, skipped, budget, size, rows: BTreeMap::new(), counted_templates: HashSet::new() }
     }
 
     pub fn shows(&self, index: usize) -> bool {
@@ -39,9 +41,9 @@ impl<'a> Page<'a> {
         let next = self.rows.range(index..).next().map_or(self.line_count + 1, |(index, _)| self.lines[*index].number);
         let text = excerpt(&line.text, focus, width.min(self.budget / 2));
         let text = text.replace(|letter: char| letter.is_control() && letter != '\t', " ");
-        let row = format!("{}{} {text}", line.number, if line.is_stderr { '!' } else { ':' });
-        let added = row.len() + 1 + gap(previous, line.number).len() + gap(line.number, next).len();
-        let removed = gap(previous, next).len();
+        let row = format!("{}{} {text}", self.skipped + line.number, if line.is_stderr { '!' } else { ':' });
+        let added = row.len() + 1 + self.gap(previous, line.number).len() + self.gap(line.number, next).len();
+        let removed = self.gap(previous, next).len();
         if added > room + removed {
             return false;
         }
@@ -71,13 +73,17 @@ impl<'a> Page<'a> {
             let number = self.lines[index].number;
             let above = index.checked_sub(1).map(|index| self.lines[index]);
             match above.filter(|above| above.number == previous + 1 && above.number + 1 == number) {
-                Some(above) if above.text.is_empty() => out += &format!("{}:\n", above.number),
-                _ => out += &gap(previous, number),
+                Some(above) if above.text.is_empty() => out += &format!("{}:\n", self.skipped + above.number),
+                _ => out += &self.gap(previous, number),
             }
             out.extend([row, "\n"]);
             previous = number;
         }
-        out + &gap(previous, self.line_count + 1)
+        out + &self.gap(previous, self.line_count + 1)
+    }
+
+    fn gap(&self, previous: u64, next: u64) -> String {
+        gap(self.skipped + previous, self.skipped + next)
     }
 }
 

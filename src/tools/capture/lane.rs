@@ -12,13 +12,23 @@ pub struct Lane {
     size: u64,
     line_breaks: u64,
     is_mid_line: bool,
+    returned_line: String,
 }
 
 impl Lane {
     pub fn new(redactor: Redactor) -> Self {
         let (ready, copy, filter, sanitizer) =
             (String::new(), String::new(), BinaryFilter::default(), Sanitizer::new(redactor));
-        Self { ready, filter, sanitizer, copy, size: 0, line_breaks: 0, is_mid_line: false }
+        Self {
+            ready,
+            filter,
+            sanitizer,
+            copy,
+            size: 0,
+            line_breaks: 0,
+            is_mid_line: false,
+            returned_line: String::new(),
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -36,6 +46,9 @@ impl Lane {
 
     fn note_from(&mut self, known: usize) {
         let new = &self.ready[known..];
+        if !new.is_empty() {
+            self.returned_line.clear();
+        }
         self.size += new.len() as u64;
         self.line_breaks += memchr::memchr_iter(b'\n', new.as_bytes()).count() as u64;
         self.is_mid_line = new.bytes().last().map_or(self.is_mid_line, |last| last != b'\n');
@@ -46,8 +59,20 @@ impl Lane {
 
     /// All the text so far, if it is at most `limit` bytes.
     pub fn whole(&self, limit: usize) -> Option<String> {
-        let text = (self.size == self.copy.len() as u64).then(|| self.copy.clone() + &self.sanitizer.unfinished_line());
+        let text = (self.size == self.copy.len() as u64).then(|| self.copy.clone() + &self.unfinished_line());
         text.filter(|text| text.len() <= limit)
+    }
+
+    /// Forgets the text so far. A line that is still being written comes again once it has changed.
+    pub fn start_afresh(&mut self) {
+        self.copy.clear();
+        (self.size, self.line_breaks) = (0, 0);
+        self.returned_line = self.sanitizer.unfinished_line();
+    }
+
+    /// The line that is still being written, unless it has been returned as it is.
+    pub fn unfinished_line(&self) -> String {
+        Some(self.sanitizer.unfinished_line()).filter(|line| *line != self.returned_line).unwrap_or_default()
     }
 
     pub fn size(&self) -> u64 {

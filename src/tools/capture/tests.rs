@@ -69,7 +69,7 @@ fn partial_lines_of_the_two_streams_do_not_mix() {
 }
 
 #[test]
-fn a_running_job_shows_its_output_so_far_and_counts_each_byte_once() {
+fn a_running_job_shows_its_new_output_and_counts_each_byte_once() {
     let scene = Scene::new();
     let mut capture = scene.capture(&[(Stdout, "ready\nport 80")]);
     capture.flush();
@@ -77,7 +77,7 @@ fn a_running_job_shows_its_output_so_far_and_counts_each_byte_once() {
     assert_eq!((first.text.as_str(), scene.stored(&first).as_str()), ("running\nready\nport 80", "ready\n"));
     capture.push(Stdout, b"80\n");
     let last = capture.finish(&Ending::default());
-    assert_eq!((last.text.as_str(), scene.stored(&last).as_str()), ("ready\nport 8080\n", "ready\nport 8080\n"));
+    assert_eq!((last.text.as_str(), scene.stored(&last).as_str()), ("port 8080\n", "ready\nport 8080\n"));
     assert_eq!(first.usage.bytes_produced + last.usage.bytes_produced, 16);
 }
 

@@ -22,6 +22,7 @@ struct Sink {
     digester: Digester,
     /// The digest goes on when the store fails.
     storage: Storage,
+    whole_lines: u64,
     mid_line: Option<Stream>,
 }
 
@@ -68,6 +69,18 @@ impl Transcript {
         self.sink().storage.apply(SourceWriter::flush);
     }
 
+    /// How many lines have ended since storing began.
+    pub fn whole_lines(&self) -> u64 {
+        self.sink.as_ref().map_or(0, |sink| sink.whole_lines)
+    }
+
+    /// Later digests are of what follows.
+    pub fn start_afresh(&mut self) {
+        let digester = Digester::new(self.intent.as_deref(), None);
+        let sink = self.sink();
+        sink.digester = digester.after_lines(sink.whole_lines);
+    }
+
     pub fn finish(&mut self) {
         let storage = &mut self.sink().storage;
         *storage = match std::mem::replace(storage, Storage::Failed { problem: String::new() }) {
@@ -98,7 +111,8 @@ impl Transcript {
             let source = self.label.clone().for_session(&self.session.id);
             let writer = self.workspace.store().and_then(|store| store.create(source));
             let storage = writer.map_or_else(Storage::failed, |writer| Storage::Writing(Box::new(writer)));
-            let mut sink = Sink { digester: Digester::new(self.intent.as_deref(), None), storage, mid_line: None };
+            let mut sink =
+                Sink { digester: Digester::new(self.intent.as_deref(), None), storage, whole_lines: 0, mid_line: None };
             self.held.drain(..).for_each(|(stream, text)| sink.write(stream, &text));
             Box::new(sink)
         })
@@ -111,6 +125,7 @@ impl Sink {
             self.write(other, "\n");
         }
         self.mid_line = (!text.ends_with('\n')).then_some(stream);
+        self.whole_lines += memchr::memchr_iter(b'\n', text.as_bytes()).count() as u64;
         self.storage.apply(|writer| writer.append(text));
         match stream {
             Stream::Stdout => self.digester.push(text),

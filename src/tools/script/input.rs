@@ -45,6 +45,10 @@ impl Input {
         self.opened.is_dir
     }
 
+    pub fn into_file(self) -> File {
+        self.opened.file
+    }
+
     pub fn label(&self, language: &Language, typed: &Path) -> RunLabel {
         if self.is_private {
             return format!("execute:{}", language.name).into();

@@ -21,9 +21,8 @@ fn a_job_outlasts_the_default_timeout_and_is_readable_as_it_runs() {
     assert!(eventually(|| server.call("ctx_read", read.clone()).text.starts_with("1 matching line")));
     server.call("ctx_job", json!({"id": "1", "timeout": 10})).holds("is running").holds("early");
     world.write("go", "");
-    for _ in 0..2 {
-        server.call("ctx_job", json!({"id": 1})).holds("exit 3").holds("early\nlate");
-    }
+    server.call("ctx_job", json!({"id": 1})).holds("exit 3").holds("late").lacks("early");
+    assert!(server.call("ctx_job", json!({"id": 1})).holds("exit 3").holds(&started.source()).lacks("late").is_error);
 }
 
 #[test]
@@ -83,4 +82,55 @@ fn a_job_that_outlasts_its_timeout_is_no_error_and_goes_on() {
     assert!(!started.holds("job 1 is running").is_error);
     world.write("go", "");
     server.call("ctx_job", json!({"id": 1})).holds("exit 0").holds("late");
+}
+
+fn wait_until(server: &mut Server, pattern: &str) -> Reply {
+    server.call("ctx_job", json!({"id": 1, "until": pattern, "timeout": 100_000}))
+}
+
+#[test]
+fn until_ends_the_wait_at_a_new_line_and_a_later_digest_keeps_the_stores_line_numbers() {
+    let world = World::new();
+    let mut server = world.server();
+    let code = r"printf '\033[32mready\033[0m 1\r\n'; until [ -e go ]; do sleep 0.05; done
+        seq 20000; echo 'error: it broke'; seq 20000; echo ready 2; until [ -e ask ]; do sleep 0.05; done
+        printf 'go on? ' >&2; sleep 200";
+    let source = background(&mut server, code).source();
+    wait_until(&mut server, r"^ready \d$").holds("is running").holds("`until` matched: ready 1 (line 1)");
+    let old = json!({"id": 1, "until": "ready", "timeout": 200});
+    server.call("ctx_job", old).holds("`until` has not matched").lacks("ready");
+
+    world.write("go", "");
+    let later = wait_until(&mut server, "ready");
+    later.holds("20002: error: it broke").holds("ready 2 (line 40003)").lacks("ready 1");
+    server.call("ctx_read", json!({"source": source, "lines": "20002"})).holds("error: it broke");
+
+    world.write("ask", "");
+    wait_until(&mut server, r"on\?").holds("stderr:\ngo on? ").lacks("it broke");
+    server.call("ctx_job", json!({"id": 1, "until": "go on", "timeout": 200})).lacks("go on");
+    assert!(wait_until(&mut server, "(").holds("`until` must be a regular expression").is_error);
+}
+
+#[test]
+fn a_cancel_ends_a_job_only_if_its_id_was_never_given() {
+    let world = World::new();
+    let mut server = world.server();
+    let lifeline = Lifeline::new(&world);
+    let code = format!("{LINGER}; sleep 100");
+    let waiting =
+        server.start("ctx_execute", json!({"language": "shell", "code": code, "background": true, "timeout": 100_000}));
+    assert!(eventually(|| world.path("lib/begun").exists()) && !lifeline.is_cut());
+    server.notify("notifications/cancelled", json!({"requestId": waiting}));
+    assert!(eventually(|| lifeline.is_cut()));
+
+    let code = "echo early; until [ -e go ]; do sleep 0.05; done";
+    let answered = server.start("ctx_execute", json!({"language": "shell", "code": code, "background": true}));
+    server.finish(answered).holds("job 2 is running");
+    let wait = server.start("ctx_job", json!({"id": 2}));
+    server.shell("sleep 0.1");
+    for request in [answered, wait] {
+        server.notify("notifications/cancelled", json!({"requestId": request}));
+    }
+    server.shell("sleep 0.2; touch go");
+    server.call("ctx_job", json!({"id": 2})).holds("exit 0").holds("early");
 }

@@ -2,6 +2,7 @@
 
 mod batch;
 mod everyday;
+mod images;
 mod jobs;
 mod languages;
 mod limits;

@@ -3,6 +3,7 @@
 mod canaries;
 mod claude_settings;
 mod commands;
+mod destinations;
 mod explanations;
 mod policy;
 
