@@ -48,9 +48,9 @@ pub fn run(call: &Call, request: Request) -> anyhow::Result<Reply> {
                         let reply = describe(source, &digester);
                         Ok(Reply { text: format!("{}\n{name} is {NOT_UTF8}.", reply.text.trim_end()), ..reply })
                     }
-                    Stored::Binary(kind) => bail!(
-                        "{name} is not text ({kind}); use ctx_execute to unpack it or convert it to UTF-8"
-                    ),
+                    Stored::Binary(kind) => {
+                        bail!("{name} is not text ({kind}); use ctx_execute to unpack it or convert it to UTF-8")
+                    }
                 }
             }
             (None, None) => bail!("give `content` (text that is not blank) or `path` (a file or folder)"),

@@ -6,29 +6,13 @@ use std::path::{Path, PathBuf};
 use super::hosts::HostList;
 use super::pattern::PathPattern;
 use super::system::{SYSTEM, is_private_setting};
-use super::{GitAccess, Policy, ProjectAccess};
+use super::{GitAccess, Policy, ProjectAccess, Refusal};
 
 const ENV_EXAMPLES: [&str; 6] = ["example", "sample", "template", "dist", "defaults", "schema"];
 
 pub(super) const GIT_RUNS_IT: &str = "can make git run a program, so no filesystem.git setting opens it; work in a clone in $TMPDIR, or leave this to the user";
 pub(super) const GIT_IS_READ_ONLY: &str = "is read-only; to allow commits, set filesystem.git = \"write\"";
 pub(super) const GIT_IS_HIDDEN: &str = "is hidden; to allow git queries, set filesystem.git = \"read\"";
-
-/// Displays as the reply's `sandbox:` line.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("sandbox: {subject} {reason}")]
-pub struct Refusal {
-    /// The path, host, variable or command.
-    pub subject: String,
-    /// Why, and the key that would allow it.
-    pub reason: String,
-}
-
-impl Refusal {
-    pub fn new(subject: impl ToString, reason: impl ToString) -> Self {
-        Self { subject: subject.to_string(), reason: reason.to_string() }
-    }
-}
 
 impl Policy {
     pub fn has_deny_rules(&self) -> bool {

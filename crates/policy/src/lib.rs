@@ -22,6 +22,7 @@ mod links;
 mod merge;
 mod open;
 mod pattern;
+mod refusal;
 mod scrub;
 mod sources;
 mod spelling;
@@ -32,12 +33,12 @@ mod wildcard;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-pub use access::Refusal;
 pub use commands::{CommandError, without_inert_documents};
 pub use ctxbox_sandbox::{Capabilities, Limits, PrivateFolders, Tier};
 pub use environment::PROJECT_PROGRAMS;
 pub use file::{GitAccess, HookSettings, PrivateAddresses, ProjectAccess, StoreSettings, UndoSettings};
 pub use open::{OpenError, Opened};
+pub use refusal::{Refusal, Remedy};
 pub use sources::{Choice, Sources};
 
 use crate::host::Host;

@@ -28,7 +28,7 @@ pub fn refusal(hook: &Hook, action: &Action) -> Option<String> {
         Action::Shell(script) => match hook.policy.check_command(script) {
             Err(error) => {
                 let is_denied = matches!(error, CommandError::Denied { .. });
-                let Refusal { subject, reason } = error.into();
+                let Refusal { subject, reason, .. } = error.into();
                 if !is_denied {
                     return Some(format!("{REFUSED}: {subject} {reason}."));
                 }
