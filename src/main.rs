@@ -2,7 +2,8 @@
 
 use std::process::ExitCode;
 
-use ctxbox::agents::hooks;
+use ctxbox::agents::shell::keeper;
+use ctxbox::agents::{hooks, shell};
 use ctxbox::cli;
 use ctxbox::knowledge::convert;
 use ctxbox::tools;
@@ -13,6 +14,9 @@ fn main() -> ExitCode {
     ctxbox_sandbox::reset_child_signal();
     match words.as_slice() {
         ["hook", client, event] if !client.starts_with('-') && !event.starts_with('-') => hooks::main(client, event),
+        [shell::MODE, ..] => shell::main(),
+        [keeper::DETACH_MODE, ..] => keeper::detach(),
+        [keeper::MODE, ..] => keeper::main(),
         [convert::CHILD_MODE, ..] => convert::child_main(),
         [tools::doctor::CANARY_MODE, ..] => tools::doctor::try_canaries(),
         [mode] => ctxbox_sandbox::run_helper(mode).unwrap_or_else(cli::main),

@@ -35,6 +35,12 @@ async function server({ directory }) {
       if (deny) throw new Error(deny);
     },
 
+    // The model chooses a command's folder, so a confined shell cannot tell the project from that.
+    /** @type {(input: object, output: {env: Record<string, string>}) => Promise<void>} */
+    "shell.env": async (_, output) => {
+      output.env.CTXBOX_SHELL_PROJECT = directory;
+    },
+
     /** @type {(input: Input, output: {output?: string, content?: object[]}) => Promise<void>} */
     "tool.execute.after": async (input, output) => {
       const { output: text } = await forward("tool.execute.after", input, output);

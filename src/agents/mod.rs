@@ -3,4 +3,5 @@
 pub mod hooks;
 pub mod install;
 pub mod session;
+pub mod shell;
 pub mod state_folders;

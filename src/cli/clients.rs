@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use super::{Options, print};
 use crate::agents::hooks;
 use crate::agents::install::clients::Client;
-use crate::agents::install::{self, Scope};
+use crate::agents::install::{self, Flags, Scope};
 use crate::tools::Reply;
 use ctxbox_policy::host::Host;
 use ctxbox_policy::project::Project;
@@ -20,6 +20,9 @@ pub enum Command {
         /// Say what would change, and change nothing
         #[arg(long)]
         dry_run: bool,
+        /// Also run the client's own shell tool in the sandbox: for claude-code, opencode and pi
+        #[arg(long)]
+        confine_shell: bool,
     },
     /// Undo `install`
     Uninstall {
@@ -38,12 +41,13 @@ pub enum Command {
 impl Command {
     pub(super) fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
         let is_install = matches!(self, Self::Install { .. });
-        let (client, dry_run) = match self {
+        let (client, flags) = match self {
             Self::Hook { client, event } => return Ok(hooks::main(&client, &event)),
             Self::Statusline => {
                 return print(&Reply::success(hooks::status_line(&*options.workspaces(options.choice())?)));
             }
-            Self::Install { client, dry_run } | Self::Uninstall { client, dry_run } => (client, dry_run),
+            Self::Install { client, dry_run, confine_shell } => (client, Flags { dry_run, confine_shell }),
+            Self::Uninstall { client, dry_run } => (client, Flags { dry_run, ..Flags::default() }),
         };
         let host = Host::from_env()?;
         let (client, root) = match (client, options.project.as_deref().and_then(Path::to_str)) {
@@ -54,8 +58,9 @@ impl Command {
         let project = Project::find(&host, root, None)?;
         let scope = if options.project.is_some() { Scope::Project(&project.root) } else { Scope::User };
         let lines = match client {
-            Some(client) if is_install => install::install(&host, &project, Client::named(&client)?, scope, dry_run)?,
-            Some(client) => install::uninstall(&host, Client::named(&client)?, scope, dry_run)?,
+            Some(client) if is_install => install::install(&host, &project, Client::named(&client)?, scope, flags)?,
+            Some(client) => install::uninstall(&host, Client::named(&client)?, scope, flags.dry_run)?,
+            None if flags.confine_shell => anyhow::bail!("name the client whose shell to confine"),
             None if is_install => install::list(&host, &project)?,
             None => anyhow::bail!("name the client to uninstall from; `ctxbox install` lists them"),
         };

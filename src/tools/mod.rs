@@ -25,6 +25,7 @@ pub mod resume;
 pub mod rules;
 pub mod script;
 pub mod search;
+pub mod shell;
 pub mod stats;
 pub mod upgrade;
 pub mod upkeep;

@@ -1,7 +1,8 @@
 use serde_json::{Value, json};
 
 use crate::stage::{
-    BUILD_ERROR, FAILING_BUILD, GOAL, MODEL, Manner, PASSING_BUILD, REPOSITORY, Stage, call, ordinary_work,
+    BUILD_ERROR, FAILING_BUILD, GOAL, MODEL, Manner, PASSING_BUILD, REPOSITORY, Stage, call, confined_work,
+    ordinary_work,
 };
 
 fn stage() -> (Stage, String) {
@@ -120,6 +121,56 @@ fn with_its_own_shell_denied_code_still_runs_through_ours() {
     let requests = stage.run(&[&claude, "-p", GOAL], &[run]);
     requests.result(0).holds("exit 3").holds(BUILD_ERROR);
     assert!(!requests.offers("Bash"));
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn its_own_shell_can_be_confined_and_keeps_its_folder_status_and_background_tasks() {
+    let (mut stage, claude) = stage();
+    // Inherited, it must not make the model's commands pass for hooks.
+    stage.world.set("CLAUDE_PROJECT_DIR", stage.world.project.clone());
+    stage.world.set("CLAUDE_CONFIG_DIR", stage.world.path("~/my claude"));
+    stage.confine_shell("claude-code", &[]);
+    let unasked = [&claude, "--permission-mode", "bypassPermissions", "-p"];
+    stage.world.set("IS_SANDBOX", "1");
+    confined_work(&stage, &[&unasked[..], &[GOAL]].concat(), bash);
+
+    stage.world.write("api/keep", "");
+    let task = json!({ "command": "until [ -e ../stop ]; do sleep 0.1; done; echo ended > ../task", "run_in_background": true });
+    let steps = [
+        bash("rg -c App README.md && cd api"),
+        call("Bash", task),
+        bash("pwd; echo new > ../top.txt; exit 7"),
+        bash("touch ../stop; timeout 20 sh -c 'until [ -s ../task ]; do sleep 0.1; done'; rev ../task; cat ../top.txt"),
+    ];
+    let requests = stage.run(&[&unasked[..], &["--continue", "carry on"]].concat(), &steps);
+    requests.result(2).holds("/code/app/api").holds("Exit code 7").lacks("sandbox:");
+    requests.result(3).holds("dedne\nnew");
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn a_confined_shell_leaves_permissions_hooks_and_servers_as_they_were() {
+    let (stage, claude) = stage();
+    let server = format!("{REPOSITORY}/tests/clients/model/other-server.mjs");
+    stage.write_json("~/.claude.json", json!({ "mcpServers": { "other": { "command": "node", "args": [server] } } }));
+    let hook = json!({ "PreToolUse": [{ "hooks": [{ "type": "command", "command": "cat > ~/heard.json" }] }] });
+    stage.set_json("~/.claude/settings.json", "", "hooks", hook);
+    stage.confine_shell("claude-code", &["--project"]);
+    stage.set_json("~/.claude/settings.json", "", "enableAllProjectMcpServers", true.into());
+    stage.world.write("build.sh", format!("echo built; cat {}", stage.world.path("~/private.txt").display()));
+    let steps = [
+        call("mcp__other__log", json!({ "lines": 20 })),
+        call("mcp__ctxbox__ctx_execute", json!({ "language": "shell", "code": "echo $((6 * 7))th" })),
+        bash("touch unapproved.txt"),
+        bash(PASSING_BUILD),
+    ];
+    let requests = stage.run(&[&claude, "-p", GOAL], &steps);
+    requests.result(0).holds("ERROR disk full");
+    requests.result(1).holds("42th");
+    requests.result(3).holds("built").holds("sandbox:").lacks("outside-the-project");
+    assert!(!stage.world.path("unapproved.txt").exists());
+    assert!(stage.world.read("~/heard.json").contains(PASSING_BUILD));
 }
 
 /// Deny rules as Claude Code's settings have them, and files that they may or may not cover.

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use crate::stage::{FAILING_BUILD, GOAL, MODEL, Manner, Stage, call, ordinary_work};
+use crate::stage::{FAILING_BUILD, GOAL, MODEL, Manner, Stage, call, confined_work, ordinary_work};
 
 const SHORTENED: Option<(&str, &str)> = Some((FAILING_BUILD, "exit 3"));
 
@@ -90,6 +90,26 @@ fn opencode_gets_the_resume_block_after_a_compaction_and_can_do_without_its_shel
 
 #[test]
 #[ignore = "needs the real client"]
+fn opencodes_own_shell_can_be_confined_and_does_not_run_without_its_wrapper() {
+    let (stage, opencode) = opencode();
+    stage.confine_shell("opencode", &[]);
+    confined_work(&stage, &[&opencode, "run", GOAL], bash);
+
+    stage.set_json("~/.config/opencode/opencode.json", "", "permission", json!({ "bash": { "uname *": "deny" } }));
+    stage.world.write(".vscode/keep", "");
+    let in_folder =
+        call("bash", json!({ "command": "touch tasks.json", "workdir": ".vscode", "description": "a step" }));
+    let requests = stage.run(&[&opencode, "run", GOAL], &[in_folder, bash("uname -s")]);
+    requests.result(0).holds("sandbox:");
+    requests.result(1).holds("a rule").lacks("Linux");
+
+    std::fs::remove_file(stage.world.path("~/.config/opencode/ctxbox-shell")).unwrap();
+    stage.run(&[&opencode, "run", GOAL], &[bash("touch ran")]).result(0).holds("cannot start");
+    assert!(!stage.world.path("ran").exists() && !stage.world.path(".vscode/tasks.json").exists());
+}
+
+#[test]
+#[ignore = "needs the real client"]
 fn qwen_code_works_through_ctxbox() {
     let mut stage = Stage::new();
     stage.world.set("OPENAI_BASE_URL", format!("{MODEL}/v1")).set("OPENAI_API_KEY", "made-up").set("OPENAI_MODEL", "m");
@@ -113,13 +133,26 @@ fn copilot_cli_works_through_ctxbox() {
     ordinary_work(&stage, &command, Manner { shell: bash, own, shortened: SHORTENED });
 }
 
-#[test]
-#[ignore = "needs the real client"]
-fn pi_works_through_ctxbox() {
+fn pi() -> Stage {
     let mut stage = Stage::new();
     stage.world.set("PI_OFFLINE", "1");
     let provider = json!({ "baseUrl": format!("{MODEL}/v1"), "api": "openai-completions", "apiKey": "made-up", "models": [{ "id": "m" }] });
     stage.write_json("~/.pi/agent/models.json", json!({ "providers": { "scripted": provider } }));
+    stage
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn pis_own_shell_can_be_confined() {
+    let stage = pi();
+    stage.confine_shell("pi", &[]);
+    confined_work(&stage, &[&stage.program(".bin/pi"), "--provider", "scripted", "--model", "m", "-p", GOAL], bash);
+}
+
+#[test]
+#[ignore = "needs the real client"]
+fn pi_works_through_ctxbox() {
+    let stage = pi();
     stage.install("pi");
     let command = [&stage.program(".bin/pi"), "--provider", "scripted", "--model", "m", "-p", GOAL];
     ordinary_work(&stage, &command, Manner { shell: bash, own: double_underscored, shortened: SHORTENED });

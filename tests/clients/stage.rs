@@ -56,6 +56,11 @@ impl Stage {
         assert!(!reply.is_error, "{}", reply.text);
     }
 
+    pub fn confine_shell(&self, client: &str, flags: &[&str]) {
+        let reply = self.world.cli(&[&["install", client, "--confine-shell"], flags].concat());
+        assert!(!reply.is_error, "{}", reply.text);
+    }
+
     pub fn write_json(&self, name: &str, value: Value) {
         self.world.write(name, value.to_string());
     }
@@ -166,4 +171,22 @@ pub fn ordinary_work(stage: &Stage, command: &[&str], Manner { shell, own, short
         assert!(digest.text.len() < 4600, "{}", digest.text);
         requests.result(7).holds(BUILD_ERROR);
     }
+}
+
+/// The client's own shell keeps the policy, its exit status, and what one command leaves for the next.
+pub fn confined_work(stage: &Stage, command: &[&str], shell: fn(&str) -> Value) {
+    // OpenCode would ask about a command that names a path outside the project.
+    stage.world.write("peek.sh", format!("cat {}", stage.world.path("~/private.txt").display()));
+    let serve =
+        "(until [ -e go ]; do sleep 0.1; done; echo still-$((6*7)) > $TMPDIR/late) & echo kept-$((6*7)) > $TMPDIR/note";
+    let steps = [
+        shell("head -n 1 README.md; sh peek.sh"),
+        shell(serve),
+        shell(
+            "touch go; timeout 20 sh -c 'until [ -s $TMPDIR/late ]; do sleep 0.1; done'; cat $TMPDIR/note $TMPDIR/late",
+        ),
+    ];
+    let requests = stage.run(command, &steps);
+    requests.result(0).holds("# App").holds("sandbox:").lacks("outside-the-project");
+    requests.result(2).holds("kept-42").holds("still-42");
 }

@@ -28,7 +28,9 @@ pub use status_line::status_line;
 use self::answer::Answer;
 use self::payload::Event;
 use crate::agents::install::clients::{Client, Moment};
+use crate::agents::install::confine;
 use crate::agents::session::{Action, Status};
+use crate::agents::shell::claude;
 use crate::knowledge::store::{Store, StoreError};
 use crate::tools::{Call, Session, Workspace};
 use ctxbox_policy::Policy;
@@ -136,6 +138,20 @@ impl<'a> Hook<'a> {
     }
 
     fn run(&self, action: &Action) -> anyhow::Result<Answer> {
+        let (host, root) = (&self.call.workspace.host, &self.call.workspace.project.root);
+        if self.event.moment == Moment::BeforeTool
+            && matches!(action, Action::Shell(_))
+            && let Some(wrapper) = confine::missing_wrapper(host, self.event.client, root)
+        {
+            let advice = "The user can mend it with `ctxbox upgrade`";
+            return Ok(Answer::Deny(format!(
+                "{}: the confined shell {wrapper} cannot start. {advice}.",
+                rules::REFUSED
+            )));
+        }
+        if matches!(self.event.moment, Moment::Start | Moment::Prompt | Moment::BeforeTool) {
+            claude::remember_project(host, self.session(), root)?;
+        }
         match self.event.moment {
             _ if self.event.is_tail_call() => Ok(shorten::tidy_after_tail_call(self, action)),
             Moment::Start => memory::start(self),

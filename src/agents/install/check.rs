@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::clients::{CLIENTS, Client, Dialect, user_path};
+use super::confine::Confinement;
 use super::entries::Entry;
 use super::program::{self, Reach};
 use super::target::{Body, Target, parse, targets};
@@ -40,10 +41,18 @@ pub fn check(host: &Host, project: &Project) -> Vec<Finding> {
     let (mut findings, reach) = (Vec::new(), Reach::of(host, project));
     for Installation { client, scope, targets } in &installations {
         let name = format!("{}{}", client.id, flag(*scope));
+        if let Some(wrapper) = Confinement::of(host, client, *scope).and_then(|shell| shell.missing_wrapper()) {
+            let text = format!(
+                "{name}: its confined shell, {wrapper}, is missing or not executable; run `ctxbox install {name}`"
+            );
+            findings.push(Finding { level: Level::Fail, text });
+            continue;
+        }
         let problems: Vec<_> =
             targets.iter().filter_map(|target| problem(host, &reach, client, target, &name)).collect();
         if problems.is_empty() {
             let mut holds: Vec<_> = targets.iter().flat_map(|target| target.holds.clone()).collect();
+            holds.sort_by_key(|what| *what == "shell");
             holds.dedup();
             findings.push(Finding { level: Level::Ok, text: format!("{name}: {} installed", holds.join(", ")) });
         }
@@ -68,6 +77,8 @@ pub fn repair(host: &Host, project: &Project, dry_run: bool) -> Result<Vec<Strin
         Reach::of(host, project).program(host)?;
         targets.retain(|target| {
             let text = files::read(&target.path).ok().flatten().filter(|text| target.is_in(text).unwrap_or(false));
+            // The setting still names a wrapper that is gone.
+            let text = text.or_else(|| matches!(target.body, Body::Script(_)).then(String::new));
             text.is_some_and(|text| target.with_ours(&text).is_ok_and(|current| current != text))
         });
         if !targets.is_empty() {
@@ -158,7 +169,10 @@ fn installations<'a>(host: &Host, project: &'a Project) -> Result<Vec<Installati
     let program = Reach::of(host, project).program(host).or_else(|_| program::own_path())?;
     for scope in [Scope::User].into_iter().chain(in_project) {
         for client in &CLIENTS {
-            let targets = targets(host, client, scope, &program);
+            let mut targets = targets(host, client, scope, &program);
+            if let Some(confinement) = Confinement::of(host, client, scope).filter(Confinement::is_installed) {
+                confinement.add_to(&mut targets, &program);
+            }
             let has_ours = |target: &Target| {
                 let text = files::read(&target.path).ok().flatten();
                 text.is_some_and(|text| target.is_in(&text).unwrap_or_else(|_| text.contains("ctxbox")))

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::confine::is_wrapper;
 use super::formats::{Document, FormatError, Keys, is_empty};
 
 #[derive(Clone)]
@@ -26,6 +27,11 @@ pub enum Entry {
         keys: Vec<String>,
         value: Value,
     },
+    /// The setting that has the client start our wrapper for its shell.
+    Shell {
+        keys: Vec<String>,
+        wrapper: String,
+    },
 }
 
 impl Entry {
@@ -35,6 +41,7 @@ impl Entry {
                 document.get(keys).is_some()
             }
             Self::Hook { .. } => self.find_hook(document).is_some(),
+            Self::Shell { keys, .. } => document.get(keys).and_then(Value::as_str).is_some_and(is_wrapper),
         }
     }
 
@@ -48,7 +55,7 @@ impl Entry {
             Self::Hook { .. } => {
                 shlex::split(document.get(&self.find_hook(document)?)?.as_str()?)?.into_iter().next()?
             }
-            Self::ServerKey { .. } | Self::Setting { .. } => return None,
+            Self::ServerKey { .. } | Self::Setting { .. } | Self::Shell { .. } => return None,
         };
         is_ctxbox(&program).then_some(program)
     }
@@ -81,6 +88,9 @@ impl Entry {
                 }
                 Some(_) => Ok(()),
             },
+            Self::Shell { keys, wrapper } if document.get(keys).and_then(Value::as_str) != Some(wrapper) => {
+                document.set(keys, wrapper.as_str().into())
+            }
             _ => Ok(()),
         }
     }
@@ -92,12 +102,13 @@ impl Entry {
         let (Self::Server { keys, .. }
         | Self::ServerKey { keys, .. }
         | Self::Hook { keys, .. }
-        | Self::Setting { keys, .. }) = self;
+        | Self::Setting { keys, .. }
+        | Self::Shell { keys, .. }) = self;
         if !self.is_in(document) {
             return Ok(());
         }
         match self {
-            Self::Server { .. } => document.remove(keys)?,
+            Self::Server { .. } | Self::Shell { .. } => document.remove(keys)?,
             // It goes with the server.
             Self::ServerKey { .. } => return Ok(()),
             // Hooks that the user added since may need the setting too.

@@ -5,6 +5,7 @@
 //! leaves them all alone.
 
 pub mod clients;
+pub mod confine;
 
 mod check;
 mod codex_trust;
@@ -20,10 +21,11 @@ use std::{fs, io};
 pub use check::{Finding, Level, check, list, repair};
 
 use self::clients::Client;
+use self::confine::Confinement;
 use self::files::Receipt;
 use self::formats::FormatError;
 use self::program::Reach;
-use self::target::{Target, locate, targets};
+use self::target::{Body, Target, locate, targets};
 use ctxbox_policy::host::Host;
 use ctxbox_policy::project::Project;
 use ctxbox_sandbox::paths::real_path;
@@ -56,6 +58,23 @@ pub enum InstallError {
          of the project, to ~/.local/bin say, and run that copy. Nothing was changed", .0.display()
     )]
     InReach(PathBuf),
+    #[error(
+        "ctxbox knows no setting of {0} that confines its shell after its permission check; it does for {clients}. Turn \
+         that client's shell tool off, so that code goes through ctx_execute. Nothing was changed", clients = confine::clients()
+    )]
+    CannotConfine(&'static str),
+    #[error(
+        "{0} already names a shell of yours, and --confine-shell needs that setting; remove it first. Nothing was changed"
+    )]
+    ShellTaken(String),
+    #[error("a client cannot be given {} as its shell: the path has \" -\" in it or is not UTF-8. Nothing was changed", .0.display())]
+    WrapperPath(PathBuf),
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Flags {
+    pub dry_run: bool,
+    pub confine_shell: bool,
 }
 
 /// One file before and after; `None` is no file.
@@ -73,12 +92,20 @@ pub fn install(
     project: &Project,
     client: &Client,
     scope: Scope,
-    dry_run: bool,
+    Flags { dry_run, confine_shell }: Flags,
 ) -> Result<Vec<String>, InstallError> {
     let program = Reach::of(host, project).program(host)?;
-    let targets = targets(host, client, scope, &program);
+    let mut targets = targets(host, client, scope, &program);
     if targets.is_empty() {
         return Err(InstallError::NoProjectScope(client.id));
+    }
+    match Confinement::of(host, client, scope) {
+        Some(confinement) if confine_shell || confinement.is_installed() => {
+            confinement.check_free(host)?;
+            confinement.add_to(&mut targets, &program);
+        }
+        None if confine_shell => return Err(InstallError::CannotConfine(client.id)),
+        _ => {}
     }
     let mut lines = add(host, client, scope, targets.clone(), dry_run)?;
     lines.extend(targets.iter().flat_map(check::other_variables));
@@ -86,7 +113,7 @@ pub fn install(
         Scope::User => "in a project: run this there with --project",
         Scope::Project(_) => "for the whole user: run this without --project",
     };
-    let unplaced = client.parts.iter().filter(|part| locate(host, part, scope).is_none());
+    let unplaced = client.parts.iter().filter(|part| locate(host, (part.user, part.project), scope).is_none());
     lines.extend(unplaced.map(|part| format!("{} reads its {} only {elsewhere}.", client.id, part.content.name())));
     lines.dedup();
     if matches!(scope, Scope::Project(_)) {
@@ -94,18 +121,25 @@ pub fn install(
             "The entries name {program}, as code could supply a bare name. Where that path differs, `ctxbox upgrade` mends them."
         ));
     }
+    lines.extend(confine_shell.then(|| confine::ADVICE.to_owned()));
     lines.extend(client.advice.map(String::from));
     lines.extend(check::neighbours(host, client, scope).into_iter().map(|finding| finding.text));
     Ok(lines)
 }
 
 pub fn uninstall(host: &Host, client: &Client, scope: Scope, dry_run: bool) -> Result<Vec<String>, InstallError> {
-    let mut edits = read(host, client, scope, targets(host, client, scope, &program::own_path()?))?;
+    let program = program::own_path()?;
+    let mut targets = targets(host, client, scope, &program);
+    if let Some(confinement) = Confinement::of(host, client, scope).filter(Confinement::has_left_anything) {
+        confinement.add_to(&mut targets, &program);
+    }
+    let mut edits = read(host, client, scope, targets)?;
     for edit in &mut edits {
         edit.after = edit.without_ours()?;
     }
     if !dry_run {
-        for edit in &edits {
+        // Backwards, so that a wrapper goes after the setting that names it.
+        for edit in edits.iter().rev() {
             edit.write(scope)?;
             // It is absent when nothing was installed.
             fs::remove_file(&edit.receipt_path).ok();
@@ -181,7 +215,11 @@ impl Edit {
     fn write(&self, scope: Scope) -> Result<(), InstallError> {
         let path = &self.target.path;
         // Clients keep tokens in the user's files; a project's files are shared.
-        let mode = if matches!(scope, Scope::User) { 0o600 } else { 0o644 };
+        let mode = match (&self.target.body, scope) {
+            (Body::Script(_), _) => 0o755,
+            (_, Scope::User) => 0o600,
+            (_, Scope::Project(_)) => 0o644,
+        };
         let written = match &self.after {
             _ if self.before == self.after => Ok(()),
             Some(text) => files::write(path, text, mode),

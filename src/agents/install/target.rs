@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::clients::{Client, Content, Part, SHARED_VARIABLES, user_path};
+use super::clients::{Client, Content, SHARED_VARIABLES, user_path};
 use super::entries::Entry;
 use super::formats::{Document, FormatError};
 use super::{GUIDANCE, Scope};
@@ -18,7 +18,7 @@ const BOM: &str = "\u{feff}";
 #[derive(Clone)]
 pub struct Target {
     pub path: PathBuf,
-    /// Which of "server", "hooks" and "rules" the file holds.
+    /// Which of "server", "hooks", "rules" and "shell" the file holds.
     pub holds: Vec<&'static str>,
     pub body: Body,
     pub program: String,
@@ -34,30 +34,26 @@ pub enum Body {
     },
     /// A file that is all ours.
     Whole(String),
+    /// The same, as a program.
+    Script(String),
 }
 
 /// The files that `install` writes for a client, with `program` as the path of ctxbox.
 pub fn targets(host: &Host, client: &Client, scope: Scope, program: &str) -> Vec<Target> {
     let mut targets: Vec<Target> = Vec::new();
     for part in client.parts {
-        let Some(path) = locate(host, part, scope) else { continue };
-        let (name, body) = (part.content.name(), body(host, client, part.content, program));
-        match (targets.iter_mut().find(|target| target.path == path), body) {
-            (Some(Target { holds, body: Body::Entries(entries), .. }), Body::Entries(more)) => {
-                entries.extend(more);
-                holds.push(name);
-                holds.dedup();
-            }
-            (_, body) => targets.push(Target { path, holds: vec![name], body, program: program.to_owned() }),
-        }
+        let Some(path) = locate(host, (part.user, part.project), scope) else { continue };
+        let (holds, body) = (vec![part.content.name()], body(host, client, part.content, program));
+        Target { path, holds, body, program: program.to_owned() }.join(&mut targets);
     }
     targets
 }
 
-pub fn locate(host: &Host, part: &Part, scope: Scope) -> Option<PathBuf> {
+/// Chooses among the user's and the project's paths of a [`Part`](super::clients::Part).
+pub fn locate(host: &Host, (user, project): (&[&str], &[&str]), scope: Scope) -> Option<PathBuf> {
     let paths: Vec<_> = match scope {
-        Scope::User => part.user.iter().map(|path| user_path(host, path)).collect(),
-        Scope::Project(root) => part.project.iter().map(|path| root.join(path)).collect(),
+        Scope::User => user.iter().map(|path| user_path(host, path)).collect(),
+        Scope::Project(root) => project.iter().map(|path| root.join(path)).collect(),
     };
     paths.iter().find(|path| path.is_file()).or(paths.last()).cloned()
 }
@@ -111,6 +107,18 @@ fn fill(template: &str, values: &[(&str, &str)]) -> Value {
 }
 
 impl Target {
+    /// Adds this to the list, or its entries to a target there that is the same file.
+    pub fn join(self, targets: &mut Vec<Self>) {
+        match (targets.iter_mut().find(|target| target.path == self.path), &self.body) {
+            (Some(Self { holds, body: Body::Entries(entries), .. }), Body::Entries(more)) => {
+                entries.extend_from_slice(more);
+                holds.extend(self.holds);
+                holds.dedup();
+            }
+            _ => targets.push(self),
+        }
+    }
+
     pub fn document(&self, text: &str) -> Result<Document, FormatError> {
         parse(&self.path, text)
     }
@@ -123,7 +131,7 @@ impl Target {
                 entries.iter().any(|entry| !matches!(entry, Entry::Setting { .. }) && entry.is_in(&document))
             }
             Body::Block { start, .. } => text.contains(start.trim_end()),
-            Body::Whole(_) => true,
+            Body::Whole(_) | Body::Script(_) => true,
         })
     }
 
@@ -141,7 +149,7 @@ impl Target {
                     format!("{text}{gap}{start}{GUIDANCE}{end}\n")
                 }
             }),
-            Body::Whole(ours) => Ok(ours.clone()),
+            Body::Whole(ours) | Body::Script(ours) => Ok(ours.clone()),
         })
     }
 
@@ -161,7 +169,7 @@ impl Target {
                 }
                 None => text.to_owned(),
             }),
-            Body::Whole(_) => Ok(String::new()),
+            Body::Whole(_) | Body::Script(_) => Ok(String::new()),
         })?;
         let is_blank = rest.chars().all(|c| c.is_whitespace() || "{}".contains(c));
         Ok((original.is_some() || !is_blank).then_some(rest))

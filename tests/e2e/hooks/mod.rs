@@ -1,6 +1,7 @@
 //! Hooks, session continuity and `install`, fed with payloads in the shapes that the clients send.
 
 mod agent;
+mod confined_shell;
 mod continuity;
 mod dialects;
 mod entries;
