@@ -1,11 +1,9 @@
 //! `examples/locked-build`, against a package index on loopback.
 
-use std::io::{BufRead, BufReader, Write};
-use std::net::TcpListener;
-
 use serde_json::Value;
 
 use crate::harness::{Reply, World};
+use crate::site;
 
 const WHEEL: &str = "idna-3.10-py3-none-any.whl";
 
@@ -20,18 +18,8 @@ fn example() -> (World, String) {
     world.bash(&format!("mkdir dist && cd && python3 -m zipfile -c {WHEEL} idna-3.10.dist-info"));
     let wheel = std::fs::read(world.home.join(WHEEL)).unwrap();
 
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap().to_string();
-    std::thread::spawn(move || {
-        let page = format!("<!DOCTYPE html><a href=\"/{WHEEL}\">{WHEEL}</a>");
-        for mut stream in listener.incoming().flatten() {
-            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-            let request: String = lines.take_while(|line| !line.is_empty()).collect();
-            let body = if request.contains(WHEEL) { &wheel } else { page.as_bytes() };
-            let head = format!("HTTP/1.0 200 OK\r\nContent-Type: text/html\r\nContent-Length: {}\r\n\r\n", body.len());
-            drop(stream.write_all(&[head.as_bytes(), body].concat()));
-        }
-    });
+    let page = format!("<!DOCTYPE html><a href=\"/{WHEEL}\">{WHEEL}</a>").into_bytes();
+    let address = site::serve(move |request| if request.contains(WHEEL) { wheel.clone() } else { page.clone() });
     (world, address)
 }
 

@@ -6,8 +6,10 @@
 #[path = "../e2e/harness.rs"]
 mod harness;
 
+mod compatibility;
 mod http;
 mod http_client;
 mod locked_build;
 mod program;
 mod seccomp;
+mod site;
