@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # What .ci/lint/ship.sh, .ci/lint/dependencies.sh and .ci/install-check need.
 
-apt_install binutils shellcheck
+apt_install binutils dpkg-dev shellcheck
 
 # Unpacked and not installed, as installing it would load profiles into the machine's kernel.
 if [ ! -x "$TOOLS/apparmor/sbin/apparmor_parser" ] && [ ! -x "$TOOLS/apparmor/usr/sbin/apparmor_parser" ]; then

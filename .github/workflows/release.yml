@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 makes a draft release with the binaries and the npm package. No registry is published to.
+# A tag such as v0.1.0 makes a draft release with the binaries and the packages. No registry is published to.
 name: Release
 
 on:
@@ -44,6 +44,8 @@ jobs:
           test "$("$BINARY" --version)" = "ctxbox ${GITHUB_REF_NAME#v}"
           "$BINARY" run -- true
       - run: scripts/pack-archive dist "$TARGET" "$BINARY"
+      - if: runner.os == 'Linux'
+        run: scripts/pack-deb dist "$BINARY"
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}
@@ -68,7 +70,7 @@ jobs:
           scripts/pack-npm dist \
             linux-x64=ctxbox-x86_64-unknown-linux-musl/ctxbox linux-arm64=ctxbox-aarch64-unknown-linux-musl/ctxbox \
             darwin-x64=ctxbox-x86_64-apple-darwin/ctxbox darwin-arm64=ctxbox-aarch64-apple-darwin/ctxbox
-          cd dist && sha256sum ctxbox-* > SHA256SUMS
+          cd dist && sha256sum ctxbox[-_]* > SHA256SUMS
       - run: gh release create "$GITHUB_REF_NAME" --draft --generate-notes dist/*
         env:
           GH_TOKEN: ${{ github.token }}
