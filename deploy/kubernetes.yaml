@@ -27,7 +27,10 @@ spec:
         fsGroup: 10001
         # Otherwise each start opens the private data folder to the group.
         fsGroupChangePolicy: OnRootMismatch
-        # This gives the landlock tier on any node. docs/deployment.md has the changes for the namespaces tier.
+        # This gives the landlock tier on any node. For the namespaces tier, copy profiles/docker-seccomp.json to
+        # /var/lib/kubelet/seccomp/ctxbox.json on each node, and use:
+        #   seccompProfile: {type: Localhost, localhostProfile: ctxbox.json}
+        #   appArmorProfile: {type: Unconfined}   # on Ubuntu 24.04: {type: Localhost, localhostProfile: ctxbox}
         seccompProfile:
           type: RuntimeDefault
       containers:

@@ -1,5 +1,9 @@
 //! The manual's examples work, and what it points to exists.
 
+#[cfg(target_os = "linux")]
+mod examples;
+
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag};
@@ -17,31 +21,84 @@ fn pages() -> Vec<(PathBuf, String)> {
     paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
 }
 
-/// Each fenced block whose label starts with `language`: the rest of its label, and its text.
-fn examples(language: &str) -> Vec<(String, String)> {
+/// A fenced block, whose label is a language and perhaps a name.
+struct Block {
+    language: String,
+    name: String,
+    text: String,
+}
+
+fn blocks(page: &str) -> Vec<Block> {
+    let (mut found, mut events) = (Vec::new(), Parser::new(page).peekable());
+    while let Some(event) = events.next() {
+        let Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(label))) = event else { continue };
+        let (language, name) = label.split_once(' ').unwrap_or((&label, ""));
+        let mut text = String::new();
+        while let Some(Event::Text(piece)) = events.next_if(|event| matches!(event, Event::Text(_))) {
+            text += &piece;
+        }
+        found.push(Block { language: language.into(), name: name.into(), text });
+    }
+    found
+}
+
+fn all_blocks() -> Vec<Block> {
+    pages().iter().flat_map(|(_, page)| blocks(page)).collect()
+}
+
+/// The text of the block that is labelled `LANGUAGE NAME`.
+#[track_caller]
+pub fn example(name: &str) -> String {
+    all_blocks().into_iter().find(|block| block.name == name).expect("the manual has no such example").text
+}
+
+/// Each piece of code in the running text and the tables, with its page.
+fn inline_code() -> Vec<(PathBuf, String)> {
     let mut found = Vec::new();
-    for (_, page) in pages() {
-        let mut events = Parser::new(&page);
-        while let Some(event) = events.next() {
-            if let Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(label))) = event
-                && let (Some(rest), Some(Event::Text(text))) = (label.strip_prefix(language), events.next())
-            {
-                found.push((rest.trim().to_owned(), text.into_string()));
+    for (path, page) in pages() {
+        for event in Parser::new_ext(&page, Options::ENABLE_TABLES) {
+            if let Event::Code(code) = event {
+                found.push((path.clone(), code.into_string()));
             }
         }
     }
-    assert!(!found.is_empty());
     found
 }
 
 #[test]
-fn every_policy_example_runs_code() {
-    let world = World::new();
-    let mut server = world.server();
-    for (_, policy) in examples("toml").into_iter().filter(|(kind, _)| kind.is_empty()) {
-        world.policy(&policy);
-        assert_eq!(server.shell("echo ran").text, "ran\n", "{policy}");
+fn every_command_and_flag_in_the_text_exists() {
+    let (world, mut helps) = (World::new(), HashMap::new());
+    let is_name = |word: &&str| word.starts_with(char::is_lowercase);
+    for (page, code) in inline_code() {
+        let Some(line) = code.strip_prefix("ctxbox ") else { continue };
+        let words: Vec<_> = line.split([' ', '[', ']', '=']).take_while(|word| *word != "--").collect();
+        let command: Vec<_> = words.iter().copied().take_while(is_name).take(2).collect();
+        // The second word may be a command's own, or its argument.
+        let help = helps.entry(command.join(" ")).or_insert_with(|| {
+            let names = [&command[..], &command[..command.len().min(1)]];
+            let mut helps = names.into_iter().map(|name| world.cli(&[&["help"], name].concat()));
+            helps.find(|help| !help.is_error).map(|help| help.text)
+        });
+        let mut flags = words.iter().filter(|word| word.starts_with("--"));
+        assert!(help.as_ref().is_some_and(|help| flags.all(|flag| help.contains(flag))), "{}: {code}", page.display());
     }
+    assert!(!helps.is_empty());
+}
+
+#[test]
+fn every_policy_key_in_the_text_exists() {
+    let shown: Value = serde_json::from_str(&World::new().cli(&["policy", "show", "--json"]).text).unwrap();
+    let mut found = 0;
+    for (page, code) in inline_code() {
+        let mut parts = code.split(' ').next().unwrap().split('.');
+        if let (Some(table), Some(key)) = (parts.next().and_then(|table| shown.get(table)), parts.next()) {
+            // A file's name, or a longer key such as a client's `sandbox.network.deniedDomains`.
+            let is_something_else = ["json", "md", "rs", "sh", "toml", "*"].contains(&key) || parts.next().is_some();
+            assert!(table.get(key).is_some() || is_something_else, "{}: {code}", page.display());
+            found += 1;
+        }
+    }
+    assert!(found > 0);
 }
 
 fn fits(value: &Value, schema: &Value) -> bool {
@@ -63,9 +120,9 @@ fn fits(value: &Value, schema: &Value) -> bool {
 #[test]
 fn every_tool_example_fits_its_schema() {
     let listing = World::new().server().request("tools/list", json!({}));
-    let calls: Vec<_> = examples("json").into_iter().filter(|(tool, _)| tool.starts_with("ctx_")).collect();
+    let calls: Vec<_> = all_blocks().into_iter().filter(|block| block.name.starts_with("ctx_")).collect();
     assert!(!calls.is_empty());
-    for (name, arguments) in calls {
+    for Block { name, text: arguments, .. } in calls {
         let tool = listing["result"]["tools"].as_array().unwrap().iter().find(|tool| tool["name"] == name).unwrap();
         assert!(fits(&serde_json::from_str(&arguments).unwrap(), &tool["inputSchema"]), "{name}: {arguments}");
     }
@@ -109,6 +166,6 @@ fn the_readmes_digest_is_what_the_sample_gives() {
     let world = World::new();
     world.write("samples/build.log", std::fs::read(Path::new(ROOT).join("samples/build.log")).unwrap());
     let reply = world.cli(&["run", "--digest", "--", "sh", "-c", "cat samples/build.log; exit 2"]);
-    let (_, shown) = examples("").into_iter().find(|(_, text)| text.starts_with("exit 2, source: run:1")).unwrap();
-    shown.lines().for_each(|line| _ = reply.holds(line));
+    let shown = all_blocks().into_iter().find(|block| block.text.starts_with("exit 2, source: run:1")).unwrap();
+    shown.text.lines().for_each(|line| _ = reply.holds(line));
 }

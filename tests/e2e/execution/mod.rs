@@ -8,6 +8,7 @@ mod languages;
 mod limits;
 mod moving;
 mod protocol;
+mod servers;
 
 use crate::harness::World;
 

@@ -4,6 +4,6 @@ mod connections;
 mod credentials;
 mod fetch;
 mod fetch_limits;
-mod internet;
+pub mod internet;
 mod mock;
 mod proxy;

@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+cp -R "$CHECKOUT/samples" .
+echo '{"scripts": {"build": "echo built > dist/app.js"}}' >package.json
