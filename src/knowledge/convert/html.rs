@@ -73,3 +73,7 @@ pub fn name_words(element: ElementRef<'_>) -> Vec<String> {
     }
     spaced.split_whitespace().map(str::to_owned).collect()
 }
+
+pub fn is_in_article(element: ElementRef<'_>) -> bool {
+    element.ancestors().any(|outer| matches!(tag(outer), "article" | "main" | "section" | "blockquote" | "figure"))
+}

@@ -8,7 +8,9 @@ mod html;
 mod markdown;
 mod navigation;
 mod pdf;
+mod shape;
 mod simplify;
+mod survey;
 
 #[cfg(test)]
 mod tests;

@@ -1,15 +1,15 @@
 //! Removes what a page shows around its content.
 //!
 //! Losing content is worse than keeping a menu, so a part goes only on a clear signal: the page says what it is (a tag
-//! or a role), it lies outside `<main>`, or it is mostly links and also named or placed like a menu. A part that holds
-//! most of the page's prose always stays.
+//! or a role), it lies outside `<main>`, or it is mostly links and also named, placed or [`shape`]d like a menu. A
+//! part that holds most of the page's prose always stays.
 
-use std::collections::HashMap;
+use ego_tree::NodeId;
+use scraper::{ElementRef, Html};
 
-use ego_tree::{NodeId, NodeRef};
-use scraper::{ElementRef, Html, Node};
-
-use super::html::{is_heading, name_words, tag};
+use super::html::{is_heading, is_in_article, name_words, tag};
+use super::shape;
+use super::survey::{PROSE_LETTERS, Survey, Weight, own_letters};
 
 const NEVER_SHOWN: [&str; 12] = [
     "head", "script", "style", "noscript", "template", "svg", "canvas", "iframe", "noembed", "select", "datalist",
@@ -43,45 +43,15 @@ const MENU_WORDS: [&str; 22] = [
     "footer",
 ];
 const GROUPS: [&str; 11] = ["div", "ul", "ol", "p", "table", "section", "aside", "header", "footer", "form", "details"];
-/// A paragraph with this many letters outside links is content.
-const PROSE_LETTERS: usize = 60;
-
-/// How much a node holds. Text counts in letters and digits, so that separators between links weigh nothing.
-#[derive(Clone, Copy, Default)]
-struct Weight {
-    prose: usize,
-    linked: usize,
-    links: usize,
-    links_within_page: usize,
-    translations: usize,
-    has_code: bool,
-    has_title: bool,
-    /// The node's place in the page's order, and that of its last descendant.
-    first: usize,
-    last: usize,
-}
-
-impl Weight {
-    fn is_linked(&self, percent: usize) -> bool {
-        self.links > 0 && !self.has_code && self.linked * 100 >= (self.prose + self.linked) * percent
-    }
-}
-
-struct Survey {
-    weights: HashMap<NodeId, Weight>,
-    page: Weight,
-    /// The one `<main>`, if it holds most of the prose.
-    main: Option<Weight>,
-    /// The places of the first and last sign of content, if the page has any prose.
-    content: Option<(usize, usize)>,
-}
 
 pub fn remove(page: &mut Html) {
     let unseen = select(page, is_unseen);
     detach(page, unseen);
     let survey = Survey::of(page);
     let navigation = select(page, |element| survey.is_navigation(element));
+    let bars = shape::link_bars(page, &survey);
     detach(page, navigation);
+    detach(page, bars);
 }
 
 /// The outermost elements that pass `test`. Code is taken as it stands.
@@ -127,32 +97,6 @@ fn is_hidden(element: ElementRef<'_>) -> bool {
 }
 
 impl Survey {
-    fn of(page: &Html) -> Self {
-        let nodes: Vec<_> = page.root_element().descendants().collect();
-        let mut weights: HashMap<NodeId, Weight> = HashMap::new();
-        let (mut mains, mut signs, mut has_prose) = (Vec::new(), Vec::new(), false);
-        // Backwards, so that children are weighed before their parent.
-        for (place, &node) in nodes.iter().enumerate().rev() {
-            let Some(element) = ElementRef::wrap(node) else { continue };
-            let weight = weigh(element, place, &weights);
-            let name = element.value().name();
-            if name == "main" || element.attr("role") == Some("main") {
-                mains.push(weight);
-            }
-            let is_prose = weight.prose >= PROSE_LETTERS && (name == "p" || own_letters(node) >= PROSE_LETTERS);
-            has_prose |= is_prose;
-            if is_prose || name == "pre" || is_heading(name) && weight.prose > 0 {
-                signs.push(place);
-            }
-            weights.insert(node.id(), weight);
-        }
-        let whole = weights.get(&page.root_element().id()).copied().unwrap_or_default();
-        let outermost = mains.last().filter(|outer| mains.iter().all(|inner| inner.last <= outer.last));
-        let main = outermost.filter(|main| main.prose * 2 > whole.prose).copied();
-        let content = signs.last().copied().zip(signs.first().copied()).filter(|_| has_prose);
-        Self { weights, page: whole, main, content }
-    }
-
     fn is_navigation(&self, element: ElementRef<'_>) -> bool {
         let Some(weight) = self.weights.get(&element.id()) else { return false };
         let (name, role) = (element.value().name(), element.attr("role").unwrap_or_default());
@@ -176,7 +120,10 @@ impl Survey {
         if holds_most_prose || weight.has_title {
             return false;
         }
-        is_hidden(element) && !weight.has_code || self.is_page_frame(element, weight) || self.is_menu(element, weight)
+        is_hidden(element) && !weight.has_code
+            || self.is_page_frame(element, weight)
+            || self.is_menu(element, weight)
+            || shape::is_side_column(element, self)
     }
 
     /// The site's own header or footer, a skip link or a cookie notice.
@@ -230,49 +177,4 @@ impl Survey {
         });
         is_table_of_contents || is_beside_content && self.main.is_none() && !is_in_article(element)
     }
-}
-
-fn is_in_article(element: ElementRef<'_>) -> bool {
-    element.ancestors().any(|outer| matches!(tag(outer), "article" | "main" | "section" | "blockquote" | "figure"))
-}
-
-fn own_letters(node: NodeRef<'_, Node>) -> usize {
-    let texts = node.children().filter_map(|child| child.value().as_text());
-    texts.flat_map(|text| text.chars()).filter(|letter| letter.is_alphanumeric()).count()
-}
-
-fn weigh(element: ElementRef<'_>, place: usize, weights: &HashMap<NodeId, Weight>) -> Weight {
-    let mut weight = Weight { prose: own_letters(*element), first: place, last: place, ..Weight::default() };
-    for child in element.children().filter_map(|child| weights.get(&child.id())) {
-        weight.prose += child.prose;
-        weight.linked += child.linked;
-        weight.links += child.links;
-        weight.links_within_page += child.links_within_page;
-        weight.translations += child.translations;
-        weight.has_code |= child.has_code;
-        weight.has_title |= child.has_title;
-        weight.last = child.last;
-    }
-    match (element.value().name(), element.attr("href")) {
-        ("a", Some(href)) => {
-            weight.linked += std::mem::take(&mut weight.prose);
-            weight.links += 1;
-            weight.links_within_page += usize::from(href.starts_with('#'));
-            let is_translation = element.attr("hreflang").is_some() && element.attr("rel") == Some("alternate");
-            weight.translations += usize::from(is_translation);
-            // A site's name links to its front page; a page's title does not.
-            weight.has_title &= href.starts_with('#');
-        }
-        ("pre", _) => weight.has_code = true,
-        (name, _) if is_heading(name) => {
-            // A heading that links to itself is not a menu item.
-            if weight.links == weight.links_within_page {
-                weight.prose += std::mem::take(&mut weight.linked);
-                (weight.links, weight.links_within_page) = (0, 0);
-            }
-            weight.has_title |= name == "h1" && weight.prose > 0;
-        }
-        _ => {}
-    }
-    weight
 }

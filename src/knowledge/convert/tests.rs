@@ -85,6 +85,50 @@ fn content_that_looks_like_navigation_stays() {
     }
 }
 
+fn bare_links(word: &str, separator: &str) -> String {
+    (1..=5).map(|n| format!("<a href=/{n}>{word} {n}</a>")).collect::<Vec<_>>().join(separator)
+}
+
+#[test]
+fn navigation_that_is_not_named_goes_by_its_shape() {
+    let (column, bar) = (bare_links("Menu", "<br>"), bare_links("Menu", " | "));
+    let (banner, content) = ("<table><tr><td><h1>Site</h1></table>", format!("<h2>Kept</h2>{PROSE}"));
+    let index = bare_links("Kept", "<br>").repeat(9);
+    for page in [
+        format!("{banner}<table><tr><td><b>Menu</b><br>{column}<td>{content}</table>"),
+        format!(
+            "{banner}<table><tr><td>{content}<td> <td><table><tr><th>Menu<tr><td><ul>{}</ul></table></table>",
+            links("Menu")
+        ),
+        format!("{banner}<table><tr><td>{column}<td>{index}</table>"),
+        format!("{banner}<table><tr><td colspan=2>{bar}<tr><td>{content}<tr><td><font>{bar}</font></table>"),
+        format!("{banner}<table><tr><td>{}</table>{content}", bare_links("Menu", "<td>")),
+        format!("<h1>Site</h1>[{bar}]<hr>{content}<hr><center>{bar}</center>"),
+        format!("{banner}<div>{column}</div><div>{content}</div>"),
+    ] {
+        let text = markdown(&page);
+        assert!(!text.contains("Menu") && text.contains("Kept"), "{page}: {text}");
+    }
+}
+
+#[test]
+fn tables_and_runs_of_links_that_are_the_content_stay() {
+    let (column, bar) = (bare_links("Kept", "<br>"), bare_links("Kept", " | "));
+    let (rows, others) = (format!("<tr><td>{}", bare_links("Kept", "<td>")).repeat(3), bare_links("Other", "<br>"));
+    for page in [
+        format!("<h1>Index</h1><table><tr><td>{column}<td>{others}<td>{others}</table>"),
+        format!("<h1>Files</h1><table><tr><th>Links<th>Notes<tr><td>{column}<td>{PROSE}</table>"),
+        format!("<h1>Mirrors</h1>{PROSE}<hr><table>{rows}</table>"),
+        format!("{PROSE}<h2>Downloads</h2><center>{bar}</center>"),
+        format!("{PROSE}<hr>Get it for:<br>{bar}"),
+        format!("{PROSE}<hr><center>{bar}</center>{PROSE}"),
+        format!("<h1>Chapters</h1><div>{column}</div><div><h2>Preface</h2>{PROSE}</div>"),
+        format!("<table><tr><td>{others}<td>{PROSE}<h2>See also</h2>{column}</table>"),
+    ] {
+        assert!(markdown(&page).contains("Kept 5"), "{page}");
+    }
+}
+
 #[test]
 fn the_title_stands_in_for_a_missing_heading() {
     assert_eq!(markdown("<title>Notes</title><p>Text</p>"), "# Notes\n\nText\n");
