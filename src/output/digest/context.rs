@@ -1,265 +1,238 @@
-//! Which neighbours a line needs in order to be understood, and how much.
+//! Which neighbours a line needs in order to be understood, each with a share of the line's own worth.
 //!
-//! A diagnostic goes on for as long as its lines are indented under it or begin as continuations do. A verdict is
-//! explained by what came before it. Each weight is a share of the line's own worth.
+//! A diagnostic is whole with its message, its place, the innermost frame outside libraries, the values that it
+//! compares and the name of its test or file. A verdict is explained by what came before it.
 
-use std::collections::HashMap;
+use super::form::{self, Form};
+use super::margin;
+use super::markers::Kind;
+use super::steps::is_command;
+use super::survey::Entry;
+use super::weights::*;
 
-use super::markers::{Kind, STRONG};
-use super::sample::{Line, Sample};
+/// No diagnostic is followed for more lines than this.
+const LONGEST_BLOCK: usize = 150;
+/// A status within this many lines of an earlier one only repeats it.
+const ECHO: u64 = 150;
 
-const LONGEST_BLOCK: usize = 100;
-const SHORT_STEP: usize = 40;
-/// A template that occurs more often than this is part of the run's routine.
-const ROUTINE: u64 = 8;
-/// For the innermost frames outside libraries.
-const FRAME_SHARES: [f32; 3] = [0.8, 0.55, 0.45];
-/// Most diagnostics have made their point by this many lines.
-const GIST: usize = 6;
-const CONTINUATIONS: [&str; 18] = [
-    "|",
-    "+",
-    "-",
-    ">",
-    "^",
-    "=",
-    "E ",
-    "#",
-    "note",
-    "help",
-    "expected",
-    "actual",
-    "got",
-    "received",
-    "left",
-    "right",
-    "caused by",
-    "but",
-];
-const LIBRARY_PATHS: [&str; 14] = [
-    "node:",
-    "node_modules",
-    "(internal/",
-    "site-packages",
-    "dist-packages",
-    "/lib/python",
-    "<frozen",
-    "/rustc/",
-    "java.base",
-    "org.junit",
-    "reflect.",
-    "/gems/",
-    "/go/src/runtime",
-    "/src/testing/",
-];
-const RUST_LIBRARY: [&str; 6] = ["core::", "std::", "alloc::", "__rustc::", "<core::", "<fn("];
+pub type Neighbours = Vec<(usize, f32)>;
 
-pub struct Context<'a> {
-    lines: &'a [&'a Line],
-    sample: &'a Sample,
-    shapes: HashMap<Shape<'a>, u64>,
-    is_pytest_source: Vec<bool>,
+pub fn around(entries: &[Entry<'_>], anchor: usize) -> Neighbours {
+    let mut neighbours = Vec::new();
+    after(entries, anchor, &mut neighbours);
+    if entries[anchor].kind == Kind::Verdict {
+        neighbours.iter_mut().for_each(|(_, share)| *share *= AFTER_VERDICT);
+        lead_up(entries, anchor, &mut neighbours);
+    } else {
+        let is_named = headings(entries, anchor, &mut neighbours);
+        before(entries, anchor, is_named, &mut neighbours);
+        if entries[anchor].is_strong_failure() {
+            interruption(entries, anchor, &mut neighbours);
+        }
+    }
+    neighbours
 }
 
-/// A line's first word, last word and number of words. Progress lines that name different things still share these.
-type Shape<'a> = (&'a str, &'a str, usize);
+/// The lines in one direction that are not blank, for as long as no line is missing between them.
+fn walk<'a>(entries: &'a [Entry<'a>], anchor: usize, step: isize) -> impl Iterator<Item = (usize, &'a Entry<'a>)> {
+    let number = entries[anchor].line.number;
+    let neighbours = (1..=LONGEST_BLOCK as isize).map_while(move |distance| {
+        let index = anchor.checked_add_signed(distance * step)?;
+        let entry = entries.get(index)?;
+        (entry.line.number.abs_diff(number) == distance as u64).then_some((index, entry))
+    });
+    neighbours.filter(|(_, entry)| entry.form != Form::Blank)
+}
 
-impl<'a> Context<'a> {
-    pub fn new(lines: &'a [&'a Line], sample: &'a Sample) -> Self {
-        let mut shapes = HashMap::new();
-        lines.iter().filter_map(|line| shape(line)).for_each(|shape| *shapes.entry(shape).or_default() += 1);
-        Self { lines, sample, shapes, is_pytest_source: pytest_source(lines).collect() }
-    }
+/// The shares that the next frame, place, line of source and compared value of one diagnostic get.
+struct Parts {
+    frame: Fade,
+    place: Fade,
+    source: Fade,
+    label: Fade,
+    comparison: Fade,
+    is_in_library: bool,
+}
 
-    pub fn around(&self, anchor: usize) -> Vec<(usize, f32)> {
-        let mut weights = Vec::new();
-        if self.lines[anchor].signal.kind == Kind::Verdict {
-            self.lead_up(anchor, &mut weights);
-        } else {
-            self.before(anchor, &mut weights);
+impl Parts {
+    fn new() -> Self {
+        Self {
+            frame: OWN_FRAME,
+            place: PLACE,
+            source: FAILING_SOURCE,
+            label: LABEL,
+            comparison: COMPARISON,
+            is_in_library: false,
         }
-        self.after(anchor, &mut weights);
-        weights
     }
 
-    /// The neighbours in one direction that are not blank, for as long as no line is missing between them.
-    fn walk(&self, anchor: usize, step: isize) -> impl Iterator<Item = (usize, &Line)> {
-        let number = self.lines[anchor].number;
-        let neighbours = (1..=LONGEST_BLOCK as isize).map_while(move |distance| {
-            let index = anchor.checked_add_signed(distance * step)?;
-            let line = *self.lines.get(index)?;
-            (line.number.abs_diff(number) == distance as u64).then_some((index, line))
+    /// `None` for plain text, whose share depends on where it stands.
+    fn share(&mut self, entry: &Entry<'_>) -> Option<f32> {
+        if let Form::Frame { is_own } = entry.form {
+            self.is_in_library = !is_own;
+        }
+        Some(match entry.form {
+            Form::Text | Form::Title => return None,
+            Form::Frame { is_own: true } => self.frame.take(),
+            Form::Place if !form::is_in_library(entry.body) => self.place.take(),
+            Form::FailingSource if !self.is_in_library => self.source.take(),
+            Form::Label if !self.is_in_library => self.label.take(),
+            Form::Comparison => self.comparison.take(),
+            _ => 0.0,
+        })
+    }
+}
+
+fn after(entries: &[Entry<'_>], anchor: usize, neighbours: &mut Neighbours) {
+    let head = &entries[anchor];
+    if form::is_banner(head.body) {
+        // The report's findings come last, and bring their own frames.
+        let report = walk(entries, anchor, 1).take_while(|(_, entry)| !form::is_banner(entry.body));
+        return neighbours.extend(
+            report.filter(|(_, entry)| entry.body.starts_with("E  ")).map(|(index, _)| (index, MESSAGE.first)).take(1),
+        );
+    }
+    let (mut parts, mut message, mut following) = (Parts::new(), MESSAGE, FOLLOWING);
+    let (mut is_announced, mut is_in_diff) = (form::announces(head.body) || head.form == Form::Title, false);
+    // The layout of the items of a list that the report announced.
+    let mut list = None;
+    for (index, entry) in walk(entries, anchor, 1) {
+        list = if is_announced { Some(entry.layout) } else { list.filter(|layout| *layout == entry.layout) };
+        is_announced |= list.is_some();
+        let is_under = entry.indent > head.indent;
+        let is_note = entry.body.contains("note:") || entry.body.contains("help:");
+        let is_next_report = !is_under && (entry.form == Form::Title || entry.kind == Kind::Warning && !is_note);
+        let is_routine = entry.is_routine() && !is_announced && entry.strength == 0;
+        // A list of commands or files can look like a diff.
+        let is_plain = entry.form == Form::Text || entry.form == Form::Comparison && entry.kin > 4 * ROUTINE_KIN;
+        let is_back_to_routine =
+            is_routine && is_plain && !is_in_diff && (!is_under || is_unrelated(entries, anchor, entry));
+        if entry.has_passed() || is_command(entry) || is_next_report || is_back_to_routine || is_sibling(head, entry) {
+            break;
+        }
+        let share = parts.share(entry).unwrap_or_else(|| match is_under || is_announced {
+            true if is_in_diff && !is_announced => message.first * UNCHANGED,
+            true if is_routine => message.take() * ROUTINE_NEIGHBOUR,
+            true => message.take(),
+            false => following.take(),
         });
-        neighbours.filter(|(_, line)| !body(&line.text).is_empty())
-    }
-
-    fn is_routine(&self, line: &Line) -> bool {
-        matches!(line.signal.kind, Kind::Passed | Kind::StepSucceeded)
-            || self.sample.repeats(line) > ROUTINE
-            || shape(line).is_some_and(|shape| self.shapes[&shape] > 4 * ROUTINE)
-    }
-
-    fn after(&self, anchor: usize, weights: &mut Vec<(usize, f32)>) {
-        let head = self.lines[anchor];
-        if head.text.contains("most recent call last") {
-            let raised = self.walk(anchor, 1).find(|(_, line)| indent(&line.text) <= indent(&head.text));
-            if let Some((index, _)) = raised {
-                weights.push((index, 1.0));
-                self.before(index, weights);
-                return;
-            }
+        neighbours.push((index, share));
+        if let Form::Frame { is_own: true } = entry.form
+            && form::is_go_frame(entry.body)
+        {
+            neighbours.push((index - 1, share * MESSAGE.first));
         }
-        let (mut weight, mut frames) = (if head.signal.kind == Kind::Verdict { 0.75 } else { 1.0 }, 0);
-        let mut is_announced = announces(head);
-        for (index, line) in self.walk(anchor, 1) {
-            let text = body(&line.text).trim_start();
-            let is_under = indent(&line.text) > indent(&head.text);
-            let continues = is_under || CONTINUATIONS.iter().any(|start| starts_with_ignoring_case(text, start));
-            let is_next_item = matches!(line.signal.kind, Kind::Passed | Kind::StepSucceeded)
-                || !is_under && line.signal.kind == Kind::Warning && !starts_with_ignoring_case(text, "note");
-            let is_pytest_source = head.text.starts_with("___") && line.text.starts_with("    ");
-            if is_next_item || is_pytest_source || !continues && !is_announced && self.is_routine(line) {
-                break;
-            }
-            if is_frame(text) {
-                let is_own = !is_library(text);
-                let share = FRAME_SHARES.get(frames).filter(|_| is_own).unwrap_or(&0.2);
-                frames += usize::from(is_own);
-                weights.push((index, weight * share));
-                weight *= 0.97;
-                continue;
-            }
-            weight *= match (is_announced, continues) {
-                _ if index > anchor + GIST && continues => 0.89,
-                (true, _) => 0.97,
-                (false, true) => 0.93,
-                (false, false) => 0.78,
-            };
-            let is_filler = !text.contains(char::is_alphanumeric) || self.is_routine(line) && !is_announced;
-            weights.push((index, if is_filler { weight * 0.7 } else { weight }));
-            is_announced = announces(line);
+        let is_another = entry.is_strong_failure() && !is_under && entry.form == Form::Text;
+        if is_another && index > anchor + 1 || following.first < UNCHANGED * FOLLOWING.first / 2.0 {
+            break;
         }
+        is_in_diff = entry.body.trim_start().starts_with(['+', '-']) && entry.form == Form::Comparison
+            || is_in_diff && entry.form != Form::Source && entry.indent > 0;
+        is_announced = form::announces(entry.body) && !is_in_diff && !entry.is_incidental();
     }
+}
 
-    fn before(&self, anchor: usize, weights: &mut Vec<(usize, f32)>) {
-        let head = self.lines[anchor];
-        let (mut weight, mut depth, mut heading_weight) = (1.0, indent(&head.text), 0.9);
-        let mut is_adjacent = true;
-        for (index, line) in self.walk(anchor, -1) {
-            let line_indent = indent(&line.text);
-            if line_indent < depth && line.signal.kind != Kind::Passed {
-                // A file's or a suite's name, under which the line is indented.
-                weights.push((index, if self.is_routine(line) { heading_weight / 2.0 } else { heading_weight }));
-                (depth, heading_weight) = (line_indent, heading_weight * 0.85);
+/// Whether both lines are whole diagnostics in one tool's list, so that neither explains the other.
+fn is_sibling(head: &Entry<'_>, entry: &Entry<'_>) -> bool {
+    let is_listed = |entry: &Entry<'_>| entry.is_finding() || entry.is_strong_failure() && entry.form == Form::Text;
+    head.indent == entry.indent
+        && (head.is_finding() && entry.is_finding() || is_listed(head) && is_listed(entry) && entry.is_routine())
+}
+
+/// What a failed test or step printed: the lines between it and the run's return to its routine, the last first.
+fn interruption(entries: &[Entry<'_>], anchor: usize, neighbours: &mut Neighbours) {
+    let routine: Vec<_> = walk(entries, anchor, -1).take(2).filter(|(_, above)| above.is_routine()).collect();
+    let resumes =
+        |entry: &Entry<'_>| routine.iter().any(|(_, above)| above.layout == entry.layout && entry.is_routine());
+    let Some((end, _)) = walk(entries, anchor, 1).find(|(_, entry)| resumes(entry)) else { return };
+    let is_news =
+        |index: &usize| !entries[*index].is_routine() && matches!(entries[*index].form, Form::Text | Form::Comparison);
+    let mut share = INTERRUPTION;
+    neighbours.extend((anchor + 1..end).rev().filter(is_news).map(|index| (index, share.take())));
+}
+
+/// Whether lines like this one also come before the anchor, so that its indent does not tie it to the anchor.
+fn is_unrelated(entries: &[Entry<'_>], anchor: usize, entry: &Entry<'_>) -> bool {
+    walk(entries, anchor, -1).take(2).any(|(_, above)| above.layout == entry.layout)
+}
+
+/// Adds the names under which the line is indented, and the title of its report. Says whether there was any.
+fn headings(entries: &[Entry<'_>], anchor: usize, neighbours: &mut Neighbours) -> bool {
+    let (head, known) = (&entries[anchor], neighbours.len());
+    let (mut depth, mut heading, mut wants_title) = (head.indent, HEADING, head.form != Form::Title);
+    for (index, entry) in walk(entries, anchor, -1) {
+        let is_outer = entry.indent < depth && matches!(entry.form, Form::Text | Form::Title | Form::Place);
+        if is_outer || wants_title && entry.form == Form::Title && entry.indent <= depth {
+            if !entry.has_passed() {
+                neighbours.push((index, heading.take()));
             }
-            // Python prints the innermost frame last, just above the exception.
-            let is_trace = line_indent > indent(&head.text) && head.signal.kind != Kind::Warning;
-            let is_in_trace = is_trace && self.walk(anchor, -1).take(4).any(|(_, line)| line.text.contains("File \""));
-            is_adjacent &= is_in_trace || !self.is_routine(line) && line.signal.kind != Kind::Warning;
-            weight *= if is_in_trace || announces(line) { 0.9 } else { 0.68 };
-            if is_adjacent {
-                weights.push((index, weight));
-            } else if depth == 0 {
-                break;
-            }
+            depth = entry.indent;
+        }
+        wants_title &= entry.form != Form::Title && !entry.has_passed() && entry.kind != Kind::Verdict;
+        if depth == 0 && !wants_title {
+            break;
         }
     }
+    neighbours.len() > known
+}
 
-    fn lead_up(&self, verdict: usize, weights: &mut Vec<(usize, f32)>) {
-        let mut weight = if self.is_echo(verdict) { 0.6 } else { 1.0 };
-        // The whole output of a short step is worth showing.
-        let is_short_step = self.walk(verdict, -1).take(SHORT_STEP).any(|(_, line)| is_command(line));
-        let least = if is_short_step { weight * 0.45 } else { 0.0f32 };
-        for (index, line) in self.walk(verdict, -1) {
-            let is_bookkeeping = !line.text.contains(' ') && self.sample.repeats(line) > 2;
-            match line.signal.kind {
-                Kind::StepSucceeded => break,
-                Kind::Verdict => weight *= 0.99,
-                _ if is_bookkeeping => {}
-                _ if self.is_pytest_source[index] => weight *= 0.95,
-                _ if self.is_routine(line) || is_quoted_source(&line.text) || is_frame(&line.text) => weight *= 0.95,
-                kind => {
-                    // Once a cause is in sight, it brings its own context.
-                    weight *= if line.signal.strength >= STRONG { 0.8 } else { 0.94 };
-                    weights.push((index, least.max(if kind == Kind::Warning { weight * 0.6 } else { weight })));
-                }
-            }
-            if is_command(line) {
-                break;
-            }
+fn before(entries: &[Entry<'_>], anchor: usize, is_named: bool, neighbours: &mut Neighbours) {
+    let head = &entries[anchor];
+    let has_place_below = entries.get(anchor + 1).is_some_and(|below| below.body.trim_start().starts_with("--> "));
+    if head.form == Form::Title || has_place_below {
+        return;
+    }
+    // A line that names nothing itself, and is like others, is told from them by the line above.
+    let needs_name = !is_named && head.repeats > 1 && margin::after_clock(&head.line.text).is_none();
+    let (mut parts, mut message, mut preceding) = (Parts::new(), MESSAGE, PRECEDING);
+    // Python prints the innermost frame last, just above the exception. Any other frames belong to an earlier error.
+    let is_python = |entry: &Entry<'_>| entry.body.contains("File \"") || entry.body.contains(".py:");
+    // One row of a table, or one event of a log, does not explain the next.
+    let is_peer = |entry: &Entry<'_>| entry.layout == head.layout || margin::after_clock(&entry.line.text).is_some();
+    for (index, entry) in walk(entries, anchor, -1) {
+        let is_adjacent = index + 1 == anchor;
+        if entry.has_passed() || entry.kind == Kind::Warning || entry.form == Form::Title || is_sibling(head, entry) {
+            break;
+        }
+        let share = match entry.form {
+            Form::Frame { .. } if !is_python(entry) => break,
+            Form::FailingSource if index > 0 && entries[index - 1].form == Form::Frame { is_own: false } => 0.0,
+            Form::FailingSource => parts.source.take(),
+            Form::Text if is_adjacent && needs_name => HEADING.first,
+            // Some runners print a test's messages, indented, before its result.
+            Form::Text if entry.indent > head.indent && entry.strength > 0 => message.take(),
+            Form::Text | Form::Comparison if entry.is_routine() && (!is_adjacent || is_peer(entry)) => break,
+            Form::Text | Form::Comparison => preceding.take(),
+            _ => parts.share(entry).unwrap_or_default(),
+        };
+        neighbours.push((index, share));
+        if entry.is_strong_failure() && !entry.is_incidental() || preceding.first < PRECEDING.at(2) {
+            break;
         }
     }
-
-    /// Whether the verdict only repeats an earlier exit status, so that what leads up to it is the cleaning up.
-    fn is_echo(&self, verdict: usize) -> bool {
-        let number = self.lines[verdict].number;
-        let earlier = self.lines[..verdict].iter().rfind(|line| line.signal.is_exit_status());
-        earlier.is_some_and(|earlier| number - earlier.number < 150 || self.sample.line_count() - number < 3)
-    }
 }
 
-/// A command as a CI log echoes it.
-pub fn is_command(line: &Line) -> bool {
-    line.text.starts_with("$ ")
-}
-
-fn shape(line: &Line) -> Option<Shape<'_>> {
-    let mut words = body(&line.text).split_ascii_whitespace().filter(|word| word.contains(char::is_alphabetic));
-    Some((words.next()?, words.next_back()?, words.count())).filter(|_| line.signal.strength == 0)
-}
-
-/// Whether the line only introduces the next one.
-fn announces(line: &Line) -> bool {
-    line.text.ends_with([':', '{', '(', '[', ',']) || line.text.ends_with("|-")
-}
-
-/// The line without a tag that a build tool puts before every line, such as `[info]`.
-fn body(text: &str) -> &str {
-    let tagged = text.strip_prefix('[').and_then(|rest| rest.split_once(']')).filter(|(tag, _)| tag.len() < 24);
-    tagged.map_or(text, |(_, rest)| rest.strip_prefix(' ').unwrap_or(rest))
-}
-
-pub fn indent(text: &str) -> usize {
-    body(text).bytes().map_while(|byte| [(b' ', 1), (b'\t', 8)].iter().find(|blank| blank.0 == byte)).map(|b| b.1).sum()
-}
-
-pub fn is_frame(line: &str) -> bool {
-    let text = body(line).trim_start();
-    ["at ", "from /", "File \"", "... "].iter().any(|start| text.starts_with(start))
-        || text.contains(":in ") && !text.contains("': ")
-        || text.strip_prefix('#').is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_digit()))
-        || text.contains(" (node:")
-        || rust_function(text).is_some()
-}
-
-/// The function in a numbered frame of a Rust backtrace, such as `4: app::load`.
-fn rust_function(text: &str) -> Option<&str> {
-    let (number, function) = text.split_once(": ")?;
-    let is_path = function.starts_with('<') || function.split(' ').next()?.contains("::");
-    (is_path && number.parse::<u16>().is_ok()).then_some(function)
-}
-
-/// A line of source in a compiler's margin, or the marks under it.
-pub fn is_quoted_source(line: &str) -> bool {
-    body(line).trim_start_matches(|letter: char| letter == ' ' || letter.is_ascii_digit()).starts_with(['|', '^'])
-}
-
-/// For each line, whether it is source in a report of pytest, which quotes each function of the stack up to the failing
-/// line and marks what matters with `>` and `E`.
-pub fn pytest_source(lines: &[&Line]) -> impl Iterator<Item = bool> {
-    lines.iter().scan(false, |is_in_report, line| {
-        if ["___", "===", "---"].iter().any(|rule| line.text.starts_with(rule)) {
-            *is_in_report = line.text.starts_with("___") && line.text.contains("_ ");
+fn lead_up(entries: &[Entry<'_>], verdict: usize, neighbours: &mut Neighbours) {
+    let number = entries[verdict].line.number;
+    let earlier = || entries[..verdict].iter().rev().map(|entry| (number - entry.line.number, entry));
+    let is_echo = earlier().take_while(|(back, _)| *back < ECHO).any(|(_, entry)| entry.line.signal.is_exit_status());
+    let in_step = earlier().take_while(|(back, entry)| *back < REACH && !is_command(entry));
+    let has_cause = in_step.into_iter().any(|(_, entry)| entry.is_strong_failure() && !entry.is_incidental());
+    let scale = if is_echo || has_cause { EXPLAINED } else { 1.0 };
+    let is_short_step = walk(entries, verdict, -1).take(SHORT_STEP).any(|(_, entry)| is_command(entry));
+    let (mut lead, least) = (LEAD_UP, if is_short_step && !is_echo { IN_SHORT_STEP } else { 0.0 });
+    for (index, entry) in walk(entries, verdict, -1) {
+        let is_bookkeeping = !entry.body.contains(' ') && entry.repeats > 2;
+        match entry.kind {
+            Kind::StepSucceeded => break,
+            Kind::Verdict => {}
+            _ if is_bookkeeping => {}
+            _ if entry.is_routine() || entry.is_incidental() || entry.form == Form::Decoration => _ = lead.take(),
+            Kind::Warning => neighbours.push((index, least.max(lead.take() * EXPLAINED))),
+            _ => neighbours.push((index, least.max(lead.take() * scale))),
         }
-        Some(*is_in_report && line.text.starts_with("    "))
-    })
-}
-
-fn is_library(text: &str) -> bool {
-    let is_standard = |function: &str| RUST_LIBRARY.iter().any(|start| function.starts_with(start));
-    LIBRARY_PATHS.iter().any(|path| text.contains(path)) || rust_function(text).is_some_and(is_standard)
-}
-
-fn starts_with_ignoring_case(text: &str, start: &str) -> bool {
-    text.get(..start.len()).is_some_and(|text| text.eq_ignore_ascii_case(start))
+        if is_command(entry) {
+            break;
+        }
+    }
 }

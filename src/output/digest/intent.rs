@@ -7,6 +7,8 @@ use std::ops::Range;
 use aho_corasick::AhoCorasick;
 use rust_stemmers::{Algorithm, Stemmer};
 
+use super::weights::{GENERIC_TERM, SELECTIVE};
+
 /// Bit `n` is set if term `n` is in the line.
 pub type Terms = u16;
 
@@ -85,11 +87,10 @@ impl Intent {
             let weight = (1.0 + line_count as f32 / term.lines as f32).ln();
             all += weight;
             if found >> n & 1 == 1 {
-                covered += if is_about_failure && is_generic(term) { weight / 8.0 } else { weight };
+                covered += if is_about_failure && is_generic(term) { weight * GENERIC_TERM } else { weight };
             }
         }
-        // A term that is in one line of 20 or fewer picks lines out; a commoner one only describes the text.
-        if covered == 0.0 { 0.0 } else { (covered / all).sqrt() * (covered / 3.0).min(1.0) }
+        if covered == 0.0 { 0.0 } else { (covered / all).sqrt() * (covered / SELECTIVE).min(1.0) }
     }
 
     pub fn summary(&self) -> String {

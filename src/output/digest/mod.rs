@@ -1,20 +1,27 @@
 //! A short account of text of any size, made in one pass and in bounded memory.
 //!
 //! While text streams in, [`sample`] counts each line under its [`template`], reads it for failure [`markers`] and the
-//! [`intent`], and keeps the lines that might be shown. At the end [`score`] values those lines, [`select`] takes the
-//! best with their [`context`], and a [`page`] lays them out within the budget. Text that is not a log also gets one of
-//! the [`views`].
+//! [`intent`], and keeps the lines that might be shown. At the end a [`survey`] finds each kept line's [`form`] and kin,
+//! [`score`] and [`offers`] value them by the [`weights`], [`select`] takes the best with their [`context`], and a
+//! [`page`] lays them out within the budget. Text that is not a log also gets one of the [`views`].
 
 mod context;
 mod excerpt;
+mod form;
 mod intent;
+mod margin;
 mod markers;
+mod odd;
+mod offers;
 mod page;
 mod sample;
 mod score;
 mod select;
+mod steps;
+mod survey;
 mod template;
 mod views;
+mod weights;
 
 use std::fmt::Write;
 
@@ -24,6 +31,7 @@ use page::Page;
 use sample::Sample;
 use score::Reading;
 use views::Opening;
+use weights::{CARRIED_ON, RECORDS_PERCENT, VIEW_PERCENT};
 
 /// A stderr of up to this many bytes is shown whole, whatever the status.
 pub const SHORT_STDERR: usize = 500;
@@ -97,19 +105,25 @@ impl Digester {
             sample.to_mut().add(&self.partial_line, self.partial_is_stderr);
         }
         let mut out = self.introduce(heading, &sample, budget);
+        let lines = sample.lines();
+        let entries = survey::survey(&lines, &sample);
+        // Printing the log of a failed CI job succeeds, but the reader is after its failure.
+        let failed = failed || !steps::failed_runner_steps(&entries).is_empty();
         let view = self.opening.view();
         let reading = view.as_ref().filter(|_| !failed).map_or(Reading::Log { failed }, views::View::reading);
         if let Some(view) = view {
+            let [after_failure, beside_matches, alone] = VIEW_PERCENT;
             let percent = match (failed, sample.intent().is_some_and(Intent::has_matches)) {
-                (true, _) => 15,
-                (false, true) => 35,
-                (false, false) => 65,
+                (true, _) => after_failure,
+                (false, true) => beside_matches,
+                (false, false) => alone,
             };
-            out += &view.describe(budget.saturating_sub(out.len()) * percent / 100);
+            let records = view.records(sample.intent(), budget.saturating_sub(out.len()) * RECORDS_PERCENT / 100);
+            out += &view.describe(budget.saturating_sub(out.len() + records.len()) * percent / 100);
+            out += &records;
         }
-        let lines = sample.lines();
         let mut page = Page::new(&lines, sample.line_count(), self.skipped, budget.saturating_sub(out.len()));
-        select::fill(&mut page, &lines, &sample, reading);
+        select::fill(&mut page, &entries, &sample, reading);
         out += &page.finish();
         clip(out.trim_end(), budget).into_owned()
     }
@@ -119,6 +133,9 @@ impl Digester {
         let mut out = format!("{first} ({}, {}", counted(sample.line_count(), "line"), byte_size(self.bytes));
         if sample.stderr_line_count() > 0 {
             let _ = write!(out, "; {} from stderr, marked !", sample.stderr_line_count());
+        }
+        if sample.has_runner_stamps() {
+            out += "; timestamps left out";
         }
         out += ")\n";
         out.extend(rest.lines().flat_map(|line| [line, "\n"]));
@@ -134,10 +151,12 @@ pub fn decisive_line(output: &str) -> Option<&str> {
     let mut sample = Sample::new(None);
     output.lines().for_each(|line| sample.add(line, false));
     let lines = sample.lines();
-    let worths = score::trouble(&lines, &sample, Reading::Log { failed: true });
-    let says_why = |line: &sample::Line| line.signal.kind == markers::Kind::Failure && !line.text.ends_with(':');
-    let marked = lines.iter().zip(worths).filter(|(line, _)| line.signal.strength > 0);
-    let worths = marked.map(|(line, worth)| (line.number, if says_why(line) { worth } else { worth / 2.0 }));
+    let entries = survey::survey(&lines, &sample);
+    let worths = score::trouble(&entries, &sample, Reading::Log { failed: true });
+    let says_why = |entry: &survey::Entry<'_>| entry.kind == markers::Kind::Failure && !entry.body.ends_with(':');
+    let marked = entries.iter().zip(worths).filter(|(entry, _)| entry.strength > 0);
+    let worths =
+        marked.map(|(entry, worth)| (entry.line.number, worth * if says_why(entry) { 1.0 } else { CARRIED_ON }));
     let (number, _) = worths.max_by(|a, b| a.1.total_cmp(&b.1))?;
     output.lines().nth(number as usize - 1).map(str::trim)
 }

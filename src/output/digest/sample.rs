@@ -8,17 +8,18 @@ use std::collections::hash_map::Entry;
 
 use super::excerpt::{LONGEST_KEPT_LINE, condense};
 use super::intent::{Intent, Terms};
+use super::margin;
 use super::markers::{self, Kind, STRONG, Signal};
 use super::template::{Fingerprint, fingerprint};
 
 const TAIL_LINES: usize = 256;
-const LINES_BEFORE: usize = 8;
-const LINES_AFTER: usize = 24;
+const LINES_BEFORE: usize = 12;
+const LINES_AFTER: usize = 32;
 /// Past this many, only templates with a marker are counted, up to twice as many.
 const TEMPLATES: usize = 28_000;
-const COPIES_OF_A_MARKED_LINE: u64 = 6;
+const COPIES_OF_A_MARKED_LINE: u64 = 14;
 const COPIES_OF_A_MATCH: u32 = 100;
-const STDERR_TAIL_LINES: usize = 32;
+const STDERR_TAIL_LINES: usize = 256;
 const QUOTA_BYTES: usize = 768 * 1024;
 
 #[derive(Clone, Default)]
@@ -53,6 +54,9 @@ pub struct Sample {
     intent: Option<Intent>,
     line_count: u64,
     stderr_line_count: u64,
+    stderr_bytes: usize,
+    /// Some lines had a CI runner's timestamp, which is not kept.
+    has_runner_stamps: bool,
     templates: HashMap<u64, Tally>,
     /// How lines read whose template alone does not tell.
     variants: HashMap<u64, Signal>,
@@ -71,6 +75,8 @@ impl Sample {
             intent,
             line_count: 0,
             stderr_line_count: 0,
+            stderr_bytes: 0,
+            has_runner_stamps: false,
             templates: HashMap::new(),
             variants: HashMap::new(),
             match_counts: HashMap::new(),
@@ -83,11 +89,15 @@ impl Sample {
     }
 
     pub fn add(&mut self, text: &str, is_stderr: bool) {
+        self.stderr_bytes = self.stderr_bytes.saturating_add(if is_stderr { text.len() + 1 } else { 0 });
         let condensed = (text.len() > LONGEST_KEPT_LINE).then(|| condense(text, self.intent.as_ref()));
         let text = condensed.as_deref().unwrap_or(text).trim_end();
         self.line_count += 1;
-        let (template, tally) = self.count(text);
         let terms = self.intent.as_mut().map_or(0, |intent| intent.count(text));
+        let printed = margin::without_runner_stamp(text, self.has_runner_stamps || self.line_count == 1);
+        self.has_runner_stamps |= printed.is_some();
+        let text = printed.as_deref().unwrap_or(text);
+        let (template, tally) = self.count(text);
         let signal = tally.signal;
         let line = Line { number: self.line_count, text: String::new(), is_stderr, template, signal, terms };
         if is_stderr {
@@ -185,6 +195,14 @@ impl Sample {
 
     pub fn line_count(&self) -> u64 {
         self.line_count
+    }
+
+    pub fn has_runner_stamps(&self) -> bool {
+        self.has_runner_stamps
+    }
+
+    pub fn stderr_bytes(&self) -> usize {
+        self.stderr_bytes
     }
 
     pub fn stderr_line_count(&self) -> u64 {

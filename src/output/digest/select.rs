@@ -1,245 +1,247 @@
-//! Chooses the lines of a digest, the most valuable first.
+//! Chooses the lines of a digest, the highest rank first.
 //!
-//! A chosen line offers its context at a share of its own worth, and makes lines like it worth less, so that one kind
-//! of complaint cannot fill the page. Choosing ends when nothing of worth is left, which is often short of the budget.
+//! A line's rank is its worth, less a discount for lines like it that are on the page, so each distinct cause comes
+//! before any repeat. A chosen line offers its [`context`]. Choosing ends when nothing of worth is left, which is often
+//! short of the budget.
 
 use std::cmp::Ordering;
 use std::collections::{BinaryHeap, HashMap, HashSet};
 
-use super::context::{Context, is_frame};
-use super::markers::Kind;
+use super::context::{self, Neighbours};
+use super::markers::{Kind, STRONG};
+use super::offers::{self, Offer, Role};
 use super::page::Page;
 use super::sample::{Line, Sample};
-use super::score::{self, Reading};
+use super::score::Reading;
+use super::survey::Entry;
+use super::weights::*;
 
-/// Nothing below this is shown.
-const LEAST_WORTH: f32 = 2.2;
-/// Only lines worth this much may use the last part of the budget.
-const HIGH_WORTH: f32 = 2.8;
-const ORDINARY_PERCENT: usize = 70;
-const WIDTH: usize = 320;
-const CONTEXT_WIDTH: usize = 180;
-const SHORT_STDERR: u64 = 24;
-const COMMONEST_TEMPLATES: usize = 3;
-/// A template with more lines than this is shown once, with its count.
-const FOLD_ABOVE: u64 = 8;
+/// A template's count is noted from this many lines on.
+const FEWEST_COUNTED: u64 = 4;
+/// In a text of no more lines than this, each may take much of the page.
+const FEW_LINES: u64 = 3;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Role {
-    Trouble,
-    Match,
-    /// It stands for the many lines of its template.
-    Example,
-    /// The first or last lines.
-    Edge,
-    Context,
+struct Ranked {
+    rank: f32,
+    offer: Offer,
 }
 
-#[derive(PartialEq)]
-struct Offer {
-    worth: f32,
-    /// The worth before any discount for what is on the page already.
-    full_worth: f32,
-    index: usize,
-    role: Role,
-}
-
-impl Eq for Offer {}
-
-impl Ord for Offer {
+impl Ord for Ranked {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.worth.total_cmp(&other.worth).then(other.index.cmp(&self.index))
+        self.rank.total_cmp(&other.rank).then(other.offer.index.cmp(&self.offer.index))
     }
 }
 
-impl PartialOrd for Offer {
+impl PartialOrd for Ranked {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
 }
 
+impl PartialEq for Ranked {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Ranked {}
+
+/// A way in which two lines can be alike.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Likeness<'a> {
+    Text(&'a str),
+    Template(u64),
+    Message(u64),
+    Layout(u64),
+    Marker((u16, bool)),
+    Verdict,
+}
+
 struct Selection<'a> {
-    lines: &'a [&'a Line],
+    entries: &'a [Entry<'a>],
     sample: &'a Sample,
-    offers: BinaryHeap<Offer>,
-    shown_texts: HashSet<&'a str>,
-    shown_templates: HashMap<u64, i32>,
-    shown_phrases: HashMap<(u16, bool), i32>,
+    queue: BinaryHeap<Ranked>,
+    /// The message of each line that is offered as trouble, by its index.
+    messages: HashMap<usize, u64>,
+    /// How many lines have each of those messages.
+    message_counts: HashMap<u64, u32>,
+    shown: HashMap<Likeness<'a>, u32>,
+    /// The causes of the highest rank and their shown neighbours, in the order chosen.
+    foremost: Vec<usize>,
 }
 
-pub fn fill<'a>(page: &mut Page<'_>, lines: &'a [&'a Line], sample: &'a Sample, reading: Reading) {
-    let mut selection = Selection {
-        lines,
-        sample,
-        offers: BinaryHeap::new(),
-        shown_texts: HashSet::new(),
-        shown_templates: HashMap::new(),
-        shown_phrases: HashMap::new(),
-    };
-    selection.offer_trouble(reading);
-    selection.offer_matches(reading);
-    selection.offer_edges(reading);
-    if matches!(reading, Reading::Log { .. }) {
-        selection.offer_examples(reading);
+pub fn fill<'a>(page: &mut Page<'_>, entries: &'a [Entry<'a>], sample: &'a Sample, reading: Reading) {
+    let mut offers = offers::all(entries, sample, reading);
+    let (mut messages, mut message_counts, mut firsts) = (HashMap::new(), HashMap::new(), HashMap::new());
+    for at in 0..offers.len() {
+        let Offer { index, worth, role: Role::Trouble } = offers[at] else { continue };
+        let (entry, message) = (&entries[index], entries[index].message());
+        messages.insert(index, message);
+        *message_counts.entry(message).or_default() += 1;
+        // Of a run of like errors the first is the likely cause, though the last is nearer to the verdict.
+        let first = &mut offers[*firsts.entry(message).or_insert(at)];
+        if entry.kind != Kind::Verdict && entry.line.number - entries[first.index].line.number < 2 * REACH {
+            first.worth = first.worth.max(worth);
+        }
     }
+    let queue = offers.into_iter().map(|offer| Ranked { rank: offer.worth, offer }).collect();
+    let (shown, foremost) = Default::default();
+    let mut selection = Selection { entries, sample, queue, messages, message_counts, shown, foremost };
     selection.choose(page);
+    selection.round_off(page);
 }
 
-impl Selection<'_> {
-    fn offer(&mut self, index: usize, worth: f32, role: Role) {
-        if worth >= LEAST_WORTH {
-            self.offers.push(Offer { worth, full_worth: worth, index, role });
-        }
-    }
-
-    fn offer_trouble(&mut self, reading: Reading) {
-        let worths = score::trouble(self.lines, self.sample, reading);
-        let mut first_of_template = HashMap::new();
-        for (index, worth) in worths.into_iter().enumerate().filter(|(_, worth)| *worth >= LEAST_WORTH) {
-            let line = self.lines[index];
-            let worth = if line.is_stderr { worth * 1.1 } else { worth };
-            // Of a run of like errors the first is the likely cause, though the last is nearer to the verdict.
-            let (first, number) = *first_of_template.entry(line.template).or_insert((index, line.number));
-            if first != index && line.number - number < 100 && line.signal.kind != Kind::Verdict {
-                self.offer(first, worth + 0.01, Role::Trouble);
-            }
-            self.offer(index, worth, Role::Trouble);
-        }
-    }
-
-    fn offer_matches(&mut self, reading: Reading) {
-        let Some(intent) = self.sample.intent() else { return };
-        let is_about_failure = reading.failed() || intent.asks_about_failure();
-        for (index, line) in self.lines.iter().enumerate().filter(|(_, line)| line.terms != 0) {
-            let relevance = intent.relevance(line.terms, self.sample.line_count(), reading.failed());
-            let worth = match (is_about_failure, line.signal.kind) {
-                (true, Kind::Passed) => 4.0 * relevance,
-                (true, _) => (6.0 + f32::from(line.signal.strength) / 3.0) * relevance,
-                (false, _) => 3.0 + 6.0 * relevance,
-            };
-            self.offer(index, worth, Role::Match);
-        }
-    }
-
-    fn offer_edges(&mut self, reading: Reading) {
-        let lines = self.lines;
-        let of_stream = |is_stderr: bool| {
-            (0..lines.len()).filter(move |index| lines[*index].is_stderr == is_stderr && !lines[*index].text.is_empty())
-        };
-        // The worth of the outermost line, and the share of it that each next line keeps.
-        let (head, tail) = match reading {
-            Reading::Log { failed: true } if lines.iter().any(|line| line.signal.is_exit_status()) => {
-                ((0.0, 0.0), (7.0, 0.6))
-            }
-            Reading::Log { failed: true } => ((0.0, 0.0), (7.0, 0.8)),
-            Reading::Log { failed: false } => ((6.0, 0.89), (7.0, 0.85)),
-            Reading::Records => ((6.0, 0.75), (5.0, 0.4)),
-            Reading::Document { .. } => ((0.0, 0.0), (0.0, 0.0)),
-        };
-        let (stderr_head, stderr_tail) = match (reading.failed(), self.sample.stderr_line_count()) {
-            (true, ..=SHORT_STDERR) => ((9.0, 0.88), (11.0, 0.9)),
-            // Compilers write their whole log to stderr, and it is then ranked as any log is.
-            (true, _) => ((4.0, 0.6), (11.0, 0.72)),
-            (false, _) => ((4.0, 0.7), (5.0, 0.8)),
-        };
-        self.offer_run(of_stream(false), head);
-        self.offer_run(of_stream(false).rev(), tail);
-        self.offer_run(of_stream(true), stderr_head);
-        self.offer_run(of_stream(true).rev(), stderr_tail);
-    }
-
-    fn offer_run(&mut self, indices: impl Iterator<Item = usize>, (mut worth, share): (f32, f32)) {
-        for (distance, index) in indices.enumerate().take(20) {
-            let line = self.lines[index];
-            let is_dull = self.sample.repeats(line) > FOLD_ABOVE || line.signal.kind == Kind::Passed;
-            let is_dull = is_dull || is_frame(&line.text);
-            self.offer(index, if is_dull && distance > 0 { worth * 0.55 } else { worth }, Role::Edge);
-            worth *= share;
-        }
-    }
-
-    fn offer_examples(&mut self, reading: Reading) {
-        let least = (self.sample.line_count() / 10).max(FOLD_ABOVE + 1);
-        let mut seen = HashSet::new();
-        let mut common: Vec<_> = (0..self.lines.len())
-            .filter(|index| self.lines[*index].text.contains(char::is_alphanumeric))
-            .map(|index| (self.sample.repeats(self.lines[index]), index))
-            .filter(|(repeats, index)| *repeats >= least && seen.insert(self.lines[*index].template))
-            .collect();
-        common.sort_by_key(|(repeats, _)| std::cmp::Reverse(*repeats));
-        for (_, index) in common.into_iter().take(COMMONEST_TEMPLATES) {
-            self.offer(index, if reading.failed() { 3.0 } else { 6.5 }, Role::Example);
-        }
-    }
-
+impl<'a> Selection<'a> {
     fn choose(&mut self, page: &mut Page<'_>) {
-        let context = Context::new(self.lines, self.sample);
         let mut has_offered_context = HashSet::new();
-        while let Some(offer) = self.offers.pop() {
-            let is_new = !page.shows(offer.index);
-            let worth = if is_new { offer.full_worth * self.discount(&offer) } else { offer.worth };
-            if worth < offer.worth {
-                self.offers.extend((worth >= LEAST_WORTH).then_some(Offer { worth, ..offer }));
+        while let Some(Ranked { rank: queued_rank, offer }) = self.queue.pop() {
+            let rank = offer.worth * self.discount(offer, page.shows(offer.index));
+            if rank < queued_rank {
+                // A repeat loses its turn but not its right to be shown: it names one more file or test.
+                let least = if self.is_repeat(offer) { LEAST_WORTH * SAME_MESSAGE.first } else { LEAST_WORTH };
+                self.queue.extend((rank >= least).then_some(Ranked { rank, offer }));
                 continue;
             }
-            let percent = if worth >= HIGH_WORTH { 100 } else { ORDINARY_PERCENT };
-            if !self.show(page, &offer, percent) {
+            if !page.shows(offer.index) && !page.has_room() {
                 continue;
             }
-            if matches!(offer.role, Role::Trouble | Role::Match) && has_offered_context.insert(offer.index) {
-                let share = if offer.role == Role::Match { 0.5 } else { 1.0 };
-                for (index, weight) in context.around(offer.index) {
-                    self.offer(index, worth * weight * share, Role::Context);
-                }
+            let is_anchor =
+                matches!(offer.role, Role::Trouble | Role::Match) && has_offered_context.insert(offer.index);
+            let is_repeat = self.is_repeat(offer);
+            let neighbours = if is_anchor { self.neighbours(offer, is_repeat) } else { Vec::new() };
+            let adds_nothing = is_repeat && self.is_copy(offer.index) && neighbours.is_empty();
+            if adds_nothing || !self.show(page, offer, rank) {
+                continue;
+            }
+            let is_foremost = rank >= TOP_RANK && offer.role == Role::Trouble;
+            if is_foremost || rank >= TOP_RANK && offer.role == Role::Context {
+                self.foremost.push(offer.index);
+            }
+            let least =
+                if is_foremost && self.entries[offer.index].kind != Kind::Verdict { LEAST_DETAIL } else { LEAST_WORTH };
+            for (index, share) in neighbours {
+                // What names a repeat follows it at once, as the repeat alone says nothing new.
+                let worth = if is_repeat { rank.max(LEAST_WORTH) } else { rank * share };
+                let offer = Offer { index, worth, role: Role::Context };
+                self.queue.extend((worth >= least).then_some(Ranked { rank: worth, offer }));
             }
         }
+    }
+
+    /// Spends spare room on the foremost lines, as what the reader needs is most often in them or next to them.
+    fn round_off(&self, page: &mut Page<'_>) {
+        for &index in &self.foremost {
+            page.widen(index, focus(self.entries[index].line), WIDEST, SPARE_PERCENT);
+        }
+        for &index in &self.foremost {
+            page.close_gap_after(index, SMALL_GAP, SPARE_PERCENT);
+        }
+    }
+
+    fn neighbours(&self, offer: Offer, is_repeat: bool) -> Neighbours {
+        let mut neighbours = context::around(self.entries, offer.index);
+        if offer.role == Role::Match {
+            neighbours.iter_mut().for_each(|(_, share)| *share *= AROUND_MATCH);
+        } else if is_repeat {
+            neighbours.retain(|(index, share)| *share >= ESSENTIAL && !self.is_copy(*index));
+        }
+        neighbours
+    }
+
+    fn count(&self, likeness: Likeness<'a>) -> u32 {
+        self.shown.get(&likeness).copied().unwrap_or(0)
+    }
+
+    fn is_copy(&self, index: usize) -> bool {
+        self.count(Likeness::Text(self.entries[index].body.trim_start())) > 0
+    }
+
+    fn repeats_complaint(&self, index: usize) -> bool {
+        let entry = &self.entries[index];
+        entry.strength >= STRONG && self.count(Likeness::Message(entry.message())) > 0
+    }
+
+    fn is_repeat(&self, offer: Offer) -> bool {
+        offer.role == Role::Trouble && self.count(Likeness::Message(self.messages[&offer.index])) > 0
     }
 
     /// The share of its worth that a line keeps, given what is on the page.
-    fn discount(&self, offer: &Offer) -> f32 {
-        let line = self.lines[offer.index];
-        let like_it = self.shown_templates.get(&line.template).copied().unwrap_or(0);
-        let is_copy = self.shown_texts.contains(line.text.trim_start());
-        let is_folded = self.sample.repeats(line) > FOLD_ABOVE;
+    fn discount(&self, offer: Offer, is_shown: bool) -> f32 {
+        let entry = &self.entries[offer.index];
+        let for_each = |share: f32, likeness| share.powi(self.count(likeness) as i32);
         match offer.role {
-            Role::Trouble if is_copy => 0.3,
-            Role::Trouble => {
-                let same_phrase = self.shown_phrases.get(&line.signal.family()).filter(|_| line.signal.strength > 0);
-                0.92f32.powi(same_phrase.copied().unwrap_or(0)) * if is_folded { 0.6f32 } else { 0.9 }.powi(like_it)
+            Role::Trouble if self.is_repeat(offer) => {
+                let message = self.messages[&offer.index];
+                let is_few = self.message_counts[&message].max(entry.repeats as u32) <= 2 * NAMED_REPEATS;
+                let most = match entry.kind {
+                    Kind::Verdict | Kind::Warning => SAMPLED_REPEATS,
+                    _ if is_few => NAMED_REPEATS,
+                    _ => SAMPLED_REPEATS,
+                };
+                let shown = self.count(Likeness::Message(message));
+                if shown < most { SAME_MESSAGE.at(shown - 1) } else { 0.0 }
             }
-            Role::Match if is_copy => 0.0,
-            Role::Match => 0.93f32.powi(like_it),
-            Role::Context if is_copy => 0.6,
-            Role::Context if line.text.len() > 2 * WIDTH => 0.7,
-            Role::Context => 0.9f32.powi(like_it),
-            Role::Example | Role::Edge => 1.0,
+            Role::Trouble if entry.kind == Kind::Verdict => for_each(ANOTHER_VERDICT, Likeness::Verdict),
+            Role::Trouble => {
+                let marker = for_each(SAME_MARKER, Likeness::Marker(entry.line.signal.family()));
+                marker * if entry.is_routine() { for_each(SAME_LAYOUT, Likeness::Layout(entry.layout)) } else { 1.0 }
+            }
+            _ if is_shown => 1.0,
+            Role::Match if self.is_copy(offer.index) => 0.0,
+            Role::Match => for_each(SAME_TEMPLATE, Likeness::Template(entry.line.template)),
+            Role::Context if self.is_copy(offer.index) => COPIED_NEIGHBOUR,
+            Role::Context | Role::Edge
+                if offer.worth < WHOLE_STDERR && entry.is_routine() && self.repeats_complaint(offer.index) =>
+            {
+                COPIED_NEIGHBOUR
+            }
+            Role::Context if entry.body.len() > 2 * MEDIUM => LONG_NEIGHBOUR,
+            Role::Context | Role::Example | Role::Edge => 1.0,
         }
     }
 
-    fn show(&mut self, page: &mut Page<'_>, offer: &Offer, percent: usize) -> bool {
-        let line = self.lines[offer.index];
-        let repeats = self.sample.repeats(line);
-        let is_counted = repeats > 3 && matches!(offer.role, Role::Trouble | Role::Match | Role::Example);
-        let marker = (line.signal.strength > 0).then_some(line.signal.at as usize);
-        let (focus, width) = match offer.role {
-            Role::Match => (self.sample.intent().and_then(|intent| intent.place_in(&line.text)), WIDTH),
-            Role::Trouble => (marker, WIDTH),
-            _ if offer.worth >= 1.5 * HIGH_WORTH => (marker, WIDTH),
-            _ => (marker, CONTEXT_WIDTH),
-        };
+    fn show(&mut self, page: &mut Page<'_>, offer: Offer, rank: f32) -> bool {
+        let entry = &self.entries[offer.index];
+        let line = entry.line;
+        let mut likenesses = Vec::new();
         if !page.shows(offer.index) {
+            let focus = match offer.role {
+                Role::Match => self.sample.intent().and_then(|intent| intent.place_in(&line.text)),
+                _ => focus(line),
+            };
+            let width = match offer.role {
+                _ if self.sample.line_count() <= FEW_LINES => 2 * WIDE,
+                _ if rank >= TOP_RANK => WIDE,
+                Role::Trouble | Role::Match => MEDIUM,
+                _ if rank >= HIGH_RANK => MEDIUM,
+                _ => NARROW,
+            };
+            let percent = match offer.role {
+                Role::Match => 100,
+                Role::Trouble if entry.is_strong_failure() && !entry.is_routine() => 100,
+                _ if rank >= HIGH_RANK => 100,
+                Role::Context if rank < LEAST_WORTH => SPARE_PERCENT,
+                _ => ORDINARY_PERCENT,
+            };
             if !page.add(offer.index, focus, width, percent) {
                 return false;
             }
-            self.shown_texts.insert(line.text.trim_start());
-            *self.shown_templates.entry(line.template).or_default() += 1;
-            if offer.role == Role::Trouble && line.signal.strength > 0 {
-                *self.shown_phrases.entry(line.signal.family()).or_default() += 1;
-            }
+            likenesses.extend([Likeness::Text(entry.body.trim_start()), Likeness::Template(line.template)]);
         }
-        if is_counted {
-            page.note_repeats(offer.index, repeats);
+        if offer.role == Role::Trouble {
+            likenesses.extend([Likeness::Message(self.messages[&offer.index]), Likeness::Layout(entry.layout)]);
+            likenesses.extend((entry.strength > 0).then_some(Likeness::Marker(line.signal.family())));
+            likenesses.extend((entry.kind == Kind::Verdict).then_some(Likeness::Verdict));
+        }
+        likenesses.into_iter().for_each(|likeness| *self.shown.entry(likeness).or_default() += 1);
+        if entry.repeats >= FEWEST_COUNTED && matches!(offer.role, Role::Trouble | Role::Match | Role::Example) {
+            page.note_repeats(offer.index, entry.repeats);
         }
         true
     }
+}
+
+/// Where a line's marker is.
+fn focus(line: &Line) -> Option<usize> {
+    (line.signal.strength > 0).then_some(line.signal.at as usize)
 }

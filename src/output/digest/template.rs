@@ -68,6 +68,6 @@ pub fn hash_word(word: &str) -> u64 {
     word.bytes().fold(0, |hash, byte| mix(hash, u64::from(byte)))
 }
 
-fn mix(hash: u64, value: u64) -> u64 {
+pub fn mix(hash: u64, value: u64) -> u64 {
     (hash.rotate_left(23) ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }

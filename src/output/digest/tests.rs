@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 
 use super::{Digester, decisive_line};
+use crate::output::{Redactor, Sanitizer};
 
 const BUDGET: usize = 4096;
 
@@ -34,6 +35,29 @@ fn of_success(text: &str) -> String {
 #[track_caller]
 fn holds(digest: &str, wanted: &[&str]) {
     wanted.iter().for_each(|part| assert!(digest.contains(part), "{part:?} is not in:\n{digest}"));
+}
+
+/// `tests/corpus/make.sh` says how these logs are made.
+#[test]
+fn each_log_of_the_corpus_gets_a_short_digest_that_holds_its_causes() {
+    let corpus = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/corpus");
+    let (mut misses, mut sizes) = (Vec::new(), Vec::new());
+    for case in corpus.join("cases").read_dir().unwrap().map(Result::unwrap) {
+        let script = std::fs::read_to_string(case.path()).unwrap();
+        let field = |name: &'static str| script.lines().filter_map(move |line| line.strip_prefix(name));
+        let log = std::fs::read_to_string(corpus.join("logs").join(case.file_name()).with_extension("log")).unwrap();
+        let log = Sanitizer::new(Redactor::default()).clean(&log);
+        assert!(log.len() > 2 * BUDGET && field("# wanted: ").count() > 0, "{case:?} tests nothing");
+        for intent in [None, field("# intent: ").next()] {
+            let digest = digest_of(&log, intent, None, field("# status: ").next() != Some("0"));
+            let missed = field("# wanted: ").filter(|wanted| !digest.contains(wanted));
+            misses.extend(missed.map(|wanted| format!("{case:?} with intent {intent:?} lacks {wanted:?}:\n{digest}")));
+            sizes.push(digest.len());
+        }
+    }
+    assert!(misses.is_empty(), "{}", misses.join("\n\n"));
+    sizes.sort_unstable();
+    assert!(sizes[sizes.len() / 2] < BUDGET / 3, "{sizes:?}");
 }
 
 #[test]

@@ -34,7 +34,7 @@ fn a_digest_gives_the_head_the_tail_and_the_range_between() {
     let world = World::new();
     let mut server = world.server();
     let (first, second) = (server.shell("seq 18000"), server.shell("seq 19000"));
-    first.holds("18000 lines").holds("\n1: 1").holds("… lines 5-17996\n").holds("18000: 18000");
+    first.holds("18000 lines").holds("\n1: 1").holds("… lines 4-17997\n").holds("18000: 18000");
     assert_ne!(first.source(), second.source());
     server.call("ctx_read", json!({"source": first.source(), "lines": "9000-9001"})).holds("9001").lacks("9002");
 }

@@ -7,11 +7,12 @@ use std::sync::{LazyLock, OnceLock};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 
+use super::margin;
 use place::Place;
 
 /// From this strength on, a line is a tool's own report of a failure.
 pub const STRONG: u8 = 7;
-const LOCATED: u8 = 5;
+pub const LOCATED: u8 = 5;
 const WARNING: u8 = 3;
 const DFA_AFTER: usize = 256 * 1024;
 /// A longer line holds more than one test's result.
@@ -107,13 +108,20 @@ impl Markers {
 }
 
 pub fn read(line: &str) -> Signal {
+    let message = margin::message(line);
+    let signal = read_message(message);
+    Signal { at: signal.at + (line.len() - message.len()) as u32, ..signal }
+}
+
+fn read_message(line: &str) -> Signal {
     let mut best = Signal::default();
     let (mut others, mut excuse, mut depends_on_numbers, mut passed) = (0, 0, false, false);
     let mut warning: Option<Signal> = None;
     for found in MARKERS.automaton(line).find_iter(line) {
         let (class, strength) = MARKERS.meanings[found.pattern().as_usize()];
         let place = Place::new(line, found.range());
-        depends_on_numbers |= matches!(class, Class::Word | Class::Exit | Class::HttpStatus | Class::Verdict);
+        depends_on_numbers |=
+            matches!(class, Class::Word | Class::Exit | Class::HttpStatus | Class::Verdict) || place.follows_number();
         let Some((kind, strength)) = place.meaning(class, strength) else { continue };
         let (phrase, at) = (found.pattern().as_usize() as u16, found.start() as u32);
         let signal = Signal { kind, strength, phrase, at, depends_on_numbers };
@@ -164,11 +172,14 @@ impl Signal {
 
 /// Adds what the form of a line says: `file:line:` starts a diagnostic, and some tools flag failures with one sign.
 fn with_structure(line: &str, signal: Signal) -> Signal {
-    let text = line.trim_start();
-    let is_numbered_failure = text.split_once(") ").is_some_and(|(number, _)| is_number(number) && number.len() < 4);
+    let text = margin::body(line).trim_start();
+    let title = text.split_once(") ").filter(|(number, _)| is_number(number) && number.len() < 4).map(|split| split.1);
+    if title.is_some_and(|title| title.starts_with("Skipped") || title.starts_with("Pending")) {
+        return Signal { kind: Kind::Passed, ..Signal::default() };
+    }
     let (least, phrase) = if line.starts_with("E   ") || line.starts_with("! ") || line.starts_with("E: ") {
         (STRONG, u16::MAX)
-    } else if is_numbered_failure || text.starts_with("× ") || line.starts_with("___") && line.ends_with("___") {
+    } else if title.is_some() || text.starts_with("× ") || line.starts_with("___") && line.ends_with("___") {
         (6, u16::MAX - 1)
     } else if starts_with_location(text) {
         (LOCATED.max(signal.strength + 1), if signal.strength > 0 { signal.phrase } else { u16::MAX - 2 })

@@ -29,6 +29,7 @@ impl<'a> Place<'a> {
         }
         match class {
             Class::Word | Class::Verdict if self.is_counted_as_none() => None,
+            Class::Phrase if strength < STRONG && self.before.ends_with(" 0 ") => None,
             Class::Word => Some(self.as_word(strength)),
             Class::Phrase => Some((Kind::Failure, strength)),
             Class::Verdict | Class::Strict => Some((Kind::Verdict, strength)),
@@ -126,7 +127,9 @@ impl<'a> Place<'a> {
             || self.phrase == "Error" && self.before.split_whitespace().count() == 1)
             && [" in ", " at ", " on "].iter().any(|w| self.after.starts_with(w));
         let is_punctuated = self.after.starts_with([':', '[', '!']) || self.after.starts_with(" :");
-        let is_set_apart = is_level || is_column || is_bracketed || has_code || opens_sentence || is_punctuated;
+        let is_result = self.before.trim_end_matches('*').trim_end().ends_with("...") && self.ends_clause();
+        let is_set_apart =
+            is_result || is_level || is_column || is_bracketed || has_code || opens_sentence || is_punctuated;
         !is_key && (self.is_in_capitals() || is_set_apart)
     }
 
@@ -148,6 +151,10 @@ impl<'a> Place<'a> {
         let length = rest.bytes().take_while(u8::is_ascii_digit).count();
         let is_whole = !matches!(rest.as_bytes()[length..], [b'x', ..] | [b'.' | b':' | b'-', b'0'..=b'9', ..]);
         (length > 0 && is_whole).then(|| &rest[..length])
+    }
+
+    pub fn follows_number(&self) -> bool {
+        matches!(self.before.as_bytes(), [.., b'0'..=b'9', b' '])
     }
 
     pub fn follows_dots(&self) -> bool {

@@ -6,6 +6,7 @@ use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess,
 
 use super::values::Values;
 use super::{Opening, Summary};
+use crate::output::digest::weights::WIDE;
 use crate::output::size::counted;
 
 /// Further keys of one object are taken for data, and share the path `*`.
@@ -35,6 +36,11 @@ pub fn fits(probe: &str) -> bool {
     let mut values = serde_json::Deserializer::from_str(probe).into_iter::<IgnoredAny>();
     probe.trim_start().starts_with(['{', '['])
         && values.by_ref().take(3).all(|value| value.err().is_none_or(|e| e.is_eof()))
+}
+
+/// Whether the line looks like JSON, and is too long for a digest to show.
+pub fn is_long_line(line: &str) -> bool {
+    line.len() > 2 * WIDE && (line.starts_with("{\"") || line.starts_with("[{\""))
 }
 
 pub fn is_lines(text: &str) -> bool {

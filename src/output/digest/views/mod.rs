@@ -5,11 +5,13 @@
 mod diff;
 mod json;
 mod outline;
+mod records;
 mod table;
 mod values;
 
 use std::path::Path;
 
+use super::intent::Intent;
 use super::score::Reading;
 use crate::output::size::{byte_size, clip};
 
@@ -22,7 +24,11 @@ const LONGEST_ROW: usize = 160;
 #[derive(Clone, Copy)]
 enum Format {
     Json,
-    Table { delimiter: u8 },
+    /// A log with JSON on some long line.
+    LogWithJson,
+    Table {
+        delimiter: u8,
+    },
     Diff,
     Markdown,
     Source,
@@ -95,6 +101,7 @@ impl Opening {
             Some(extension) if outline::is_source_extension(extension) => Some(Format::Source),
             _ if json::fits(probe) => Some(Format::Json),
             _ if diff::fits(probe) => Some(Format::Diff),
+            _ if probe.lines().any(json::is_long_line) => Some(Format::LogWithJson),
             Some("log") => None,
             _ if outline::is_markdown(probe) => Some(Format::Markdown),
             _ if outline::is_source(probe) => Some(Format::Source),
@@ -116,9 +123,33 @@ impl View<'_> {
     pub fn reading(&self) -> Reading {
         match self.format {
             Format::Table { .. } => Reading::Records,
+            Format::LogWithJson => Reading::Log { failed: false },
             Format::Json if json::is_lines(self.opening.text()) => Reading::Records,
             _ => Reading::Document { is_guess: self.opening.extension.is_none() },
         }
+    }
+
+    /// The notable records of JSON whose lines are too long, or too short, to tell a record each.
+    pub fn records(&self, intent: Option<&Intent>, budget: usize) -> String {
+        let text = self.opening.text();
+        let text = &text[..text.floor_char_boundary(records::LONGEST_TEXT)];
+        let mut records = records::Records::default();
+        match self.format {
+            Format::Json if !json::is_lines(text) => {
+                let documents = serde_json::Deserializer::from_str(text).into_iter().map_while(Result::ok);
+                documents.for_each(|document| records.add_document(String::new(), &document));
+            }
+            Format::Json | Format::LogWithJson => {
+                let long_lines = text.lines().enumerate().filter(|(_, line)| json::is_long_line(line));
+                for (index, document) in
+                    long_lines.filter_map(|(at, line)| Some((at, serde_json::from_str(line).ok()?)))
+                {
+                    records.add_document(format!("line {} ", self.opening.line_number(index)), &document);
+                }
+            }
+            _ => {}
+        }
+        records.describe(intent, budget)
     }
 
     /// Whole lines, of at most `budget` bytes in all.
@@ -126,6 +157,7 @@ impl View<'_> {
         let opening = self.opening;
         let mut summary = match self.format {
             Format::Json => json::summarize(opening),
+            Format::LogWithJson => return String::new(),
             Format::Table { delimiter } => table::summarize(opening, delimiter),
             Format::Diff => diff::summarize(opening),
             Format::Markdown => outline::of_markdown(opening),
