@@ -5,6 +5,7 @@
 //! confines anything, so all of it is tested on any OS.
 
 pub mod credentials;
+pub mod edit;
 pub mod host;
 pub mod hosts;
 pub mod plan;
