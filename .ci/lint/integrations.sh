@@ -1,5 +1,5 @@
 #!/bin/bash
-# Lints and type-checks the JavaScript: the shims and the scripted model. Run from the repository's root.
+# Lints and type-checks the JavaScript: the shims, the scripted model and pnpm's hook. Run from the repository's root.
 # The tools and a copy of the sources go in $TOOLS, which keeps node_modules out of the checkout.
 set -euo pipefail
 
@@ -14,6 +14,7 @@ if ! cmp -s "$work/package.json" "$work/installed"; then
 fi
 rm -rf "$work/shims" "$work/model"
 cp -r integrations/shims tests/clients/model "$work/"
+cp policy/*.cjs "$work/shims/"
 
 cd "$work"
 node_modules/.bin/eslint --max-warnings 0 shims model

@@ -9,6 +9,7 @@ conda_install bun bun
 conda_install uv uv
 conda_install node nodejs=24
 command -v tsx >/dev/null || npm install --global --no-audit --no-fund tsx@4
+command -v pnpm >/dev/null || npm install --global --no-audit --no-fund pnpm@10
 export PATH="$PATH:$TOOLS/dotnet/lib/dotnet:$TOOLS/uv/bin"
 export CTXBOX_TEST_RUNTIMES="$TOOLS/bun/bin:$TOOLS/node/bin"
 

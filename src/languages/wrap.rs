@@ -1,13 +1,17 @@
 //! The wrapping that some languages need to run a snippet as a program.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::fs::DirEntry;
+use std::path::{Path, PathBuf};
 
 use super::{Places, Script, Source};
 
 /// Bun would otherwise read `.env` files and download missing packages.
 pub(super) const BUN_FLAGS: &[&str] = &["--no-install", "--env-file=/dev/null"];
-/// Beyond this, a folder holds data and not modules.
+/// Of a folder with more names, only its subfolders, its settings and what the code can ask for are mirrored.
 const MAX_MIRRORED_NAMES: usize = 2_000;
+/// What Node and TypeScript look for without being asked.
+const MODULE_SETTINGS: [&str; 4] = ["node_modules", "package.json", "tsconfig", "jsconfig"];
 
 /// A snippet may use these packages without importing them. Each comes with a name that proves the import used.
 const GO_PACKAGES: [(&str, &str); 14] = [
@@ -34,7 +38,7 @@ fn has_line_starting(code: &str, starts: &[&str]) -> bool {
 /// `extensions` are those of a CommonJS file and of a module. In both, `require` and `await` work together. Where the
 /// two are the same, the code is always a module.
 pub(super) fn javascript(source: &Source, flags: &[&str], extensions: [&str; 2]) -> Script {
-    let (folder, links) = mirror(source.places);
+    let (folder, links) = mirror(source.places, source.code);
     let code = source.code.strip_prefix("#!").map_or(source.code.to_owned(), |rest| format!("//{rest}"));
     let is_module = code.split(['\n', ';']).map(str::trim_start).any(|statement| {
         ["import ", "import{", "import*", "export ", "declare ", "namespace "].iter().any(|start| statement.starts_with(start))
@@ -61,13 +65,34 @@ pub(super) fn javascript(source: &Source, flags: &[&str], extensions: [&str; 2])
 
 /// Node resolves imports from the script's own folder, and the script may not be written into the project. So it goes
 /// in a copy of the path from the project to the working folder, in which every other name is a link to the real one.
-fn mirror(places: &Places) -> (PathBuf, Vec<(PathBuf, PathBuf)>) {
-    let top = if places.working_folder.starts_with(places.project) { places.project } else { places.working_folder };
-    let copy_of = |real: &std::path::Path| places.script_folder.join(real.strip_prefix(top).unwrap_or(real));
-    let folders = places.working_folder.ancestors().take_while(|folder| folder.starts_with(top));
-    let names = folders.flat_map(|folder| folder.read_dir().into_iter().flatten().flatten().take(MAX_MIRRORED_NAMES));
-    let others = names.map(|entry| entry.path()).filter(|real| !places.working_folder.starts_with(real));
-    (copy_of(places.working_folder).components().collect(), others.map(|real| (copy_of(&real), real)).collect())
+fn mirror(places: &Places, code: &str) -> (PathBuf, Vec<(PathBuf, PathBuf)>) {
+    let Places { working_folder, project, .. } = *places;
+    let own = if working_folder.starts_with(project) { project } else { working_folder };
+    // A monorepo keeps its packages' modules further up.
+    let hoisted: Vec<_> = own.ancestors().skip(1).map(|up| up.join("node_modules")).filter(|it| it.is_dir()).collect();
+    let top = hoisted.last().and_then(|modules| modules.parent()).unwrap_or(own).to_owned();
+    let copy_of = |real: &Path| places.script_folder.join(real.strip_prefix(&top).unwrap_or(real));
+    let folders = working_folder.ancestors().take_while(|folder| folder.starts_with(own));
+    let names = folders.flat_map(|folder| mirrored_names(folder, code)).chain(hoisted);
+    let others = names.filter(|real| !working_folder.starts_with(real));
+    (copy_of(working_folder).components().collect(), others.map(|real| (copy_of(&real), real)).collect())
+}
+
+fn mirrored_names(folder: &Path, code: &str) -> Vec<PathBuf> {
+    let mut entries: Vec<_> = folder.read_dir().into_iter().flatten().flatten().collect();
+    if entries.len() > MAX_MIRRORED_NAMES {
+        // The fixed start of each relative path in the code, such as `m` of `./m${number}.js`.
+        let paths = code.split("./").skip(1).filter_map(|rest| rest.split(['\'', '"', '`', '$', '/', '.']).next());
+        let starts: BTreeSet<_> = paths.chain(MODULE_SETTINGS).collect();
+        let is_asked_for = |entry: &DirEntry| {
+            let name = entry.file_name().to_string_lossy().into_owned();
+            (0..=name.len()).filter_map(|end| name.get(..end)).any(|start| starts.contains(start))
+        };
+        let (asked_for, others): (Vec<_>, Vec<_>) = entries.into_iter().partition(is_asked_for);
+        let subfolders = others.into_iter().filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_file()));
+        entries = subfolders.take(MAX_MIRRORED_NAMES).chain(asked_for).collect();
+    }
+    entries.iter().map(DirEntry::path).collect()
 }
 
 pub(super) fn typescript_on_node(source: &Source) -> Script {

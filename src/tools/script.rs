@@ -12,7 +12,7 @@ use super::{Call, Reply};
 use crate::knowledge::store::RunLabel;
 use crate::languages::{FileVariables, Language, Places};
 use crate::output::{Redactor, clip};
-use ctxbox_policy::{PROJECT_PROGRAMS, Policy, Refusal};
+use ctxbox_policy::{Policy, Refusal};
 use ctxbox_run::{End, Finished, Options, Prepared, Progress, Reach, Running, Steer};
 use ctxbox_sandbox::Exit;
 
@@ -61,7 +61,7 @@ pub(super) fn start(call: &Call, request: &Request, input: Option<Input>, backgr
     let (language, project) = (request.language, &call.workspace.project.root);
     let login_shell = call.workspace.host.variable("SHELL").and_then(|shell| shell.rsplit('/').next());
     let preferred = request.alias.as_deref().or(login_shell.filter(|shell| *shell == "zsh"));
-    let find = |name: &str| find_program(&run.policy, project, run.working_folder(), name);
+    let find = |name: &str| find_program(&run.policy, run.working_folder(), name);
     let (runtime, program) = language.runtime(preferred, find)?;
 
     let variables =
@@ -77,10 +77,8 @@ pub(super) fn start(call: &Call, request: &Request, input: Option<Input>, backgr
 }
 
 /// The first program of this name that code is able to run. The package nearest to the working folder comes first.
-pub(super) fn find_program(policy: &Policy, project: &Path, working_folder: &Path, name: &str) -> Option<PathBuf> {
-    let packages = working_folder.ancestors().take_while(|above| above.starts_with(project) && *above != project);
-    let own = packages.chain([project]).flat_map(|package| PROJECT_PROGRAMS.map(|folder| package.join(folder)));
-    let folders = own.chain(policy.search_path().iter().cloned());
+pub(super) fn find_program(policy: &Policy, working_folder: &Path, name: &str) -> Option<PathBuf> {
+    let folders = policy.project_programs(working_folder).into_iter().chain(policy.search_path().iter().cloned());
     folders.map(|folder| folder.join(name)).find(|program| {
         program.metadata().is_ok_and(|found| found.is_file() && found.permissions().mode() & 0o111 != 0)
             && program.canonicalize().is_ok_and(|real| policy.check_read(&real).is_ok())

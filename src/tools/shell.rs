@@ -115,7 +115,7 @@ fn script(call: &Call, request: &Request, run: &Prepared) -> anyhow::Result<(Res
 
     let root = &call.workspace.project.root;
     let (_, shell) =
-        Language::shell().runtime(request.shell.as_deref(), |name| find_program(&run.policy, root, root, name))?;
+        Language::shell().runtime(request.shell.as_deref(), |name| find_program(&run.policy, root, name))?;
     let mut code = String::new();
     if let Some(program) = &request.ripgrep {
         code += &format!("type rg >/dev/null 2>&1 || rg() (exec -a rg {} \"$@\"); ", shlex::try_quote(program)?);

@@ -1,57 +1,94 @@
-//! The variables and home folder that code starts with.
+//! The variables that code starts with.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use ctxbox_sandbox::PrivateFolders;
 
-use super::plan::{Access, Link, Plan};
-use super::system::SYSTEM;
+use super::plan::{Access, Plan};
+use super::settings::Difference;
+use super::system::{BuildFolder, SYSTEM};
+use super::toolchains::KNOWN;
 use super::{Capabilities, Policy};
 
 /// The shell sets these itself, so code that uses one misses nothing.
 const SHELL_VARIABLES: [&str; 7] = ["_", "PWD", "OLDPWD", "SHLVL", "HOSTNAME", "COLUMNS", "LINES"];
 
-/// Where a project keeps its own programs. They run confined like everything else.
-pub const PROJECT_PROGRAMS: [&str; 3] = [".venv/bin", "venv/bin", "node_modules/.bin"];
-
 impl Policy {
-    /// `folders` are as code sees them.
+    /// `folders` are as code sees them. [`Self::activate`] adds what depends on the working folder.
     pub fn environment(&self, plan: &Plan, can: Capabilities, folders: &PrivateFolders) -> BTreeMap<String, String> {
         let text = |path: &Path| path.display().to_string();
-        let in_cache = |value: &str| value.replace("{cache}", &text(&folders.cache));
         let mut variables: BTreeMap<_, _> =
-            SYSTEM.set.iter().map(|(name, value)| (name.clone(), in_cache(value))).collect();
-        if self.network.is_empty() {
+            SYSTEM.set.iter().map(|(name, value)| (name.clone(), in_private_folders(value, folders))).collect();
+        if !self.has_network() {
             variables.extend(SYSTEM.set_offline.clone());
         }
         variables.insert("LANG".into(), if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" }.into());
-        variables.insert("CARGO_HOME".into(), in_cache("{cache}/cargo"));
-        variables.insert("CARGO_INSTALL_ROOT".into(), text(&folders.home.join(".local")));
         variables.extend(self.toolchains().variables.clone());
-        for build in &SYSTEM.build_folders {
-            let folder = self.root.join(&build.folder);
-            let is_writable = plan.governing(&folder).is_some_and(|entry| entry.access == Access::Write);
-            if !is_writable || (!can.creates_beside_protected && !folder.exists()) {
-                variables.insert(build.variable.clone(), in_cache(&build.value));
-            }
+        for stand_in in self.stand_ins(plan, can) {
+            variables.insert(stand_in.variable.into(), text(&folders.cache.join(stand_in.folder())));
         }
-        let is_passed = |name: &str| {
-            SYSTEM.variables.iter().chain(&self.passed_variables).any(|pattern| names_variable(pattern, name))
-                && !self.deny_variables.iter().any(|denied| denied == name)
-        };
-        variables.extend(self.host.variables().filter(|(name, _)| is_passed(name)).map(|(n, v)| (n.into(), v.into())));
+        for build in self.redirected_builds(plan, can) {
+            variables.insert(build.variable.clone(), in_private_folders(&build.value, folders));
+        }
+        variables.extend(self.tool_variables());
+        let passed = self.host.variables().filter(|(name, _)| self.passes_whole(name));
+        variables.extend(passed.map(|(name, value)| (name.into(), value.into())));
         // The HTTP server's token is never code's to have, whatever pattern is passed.
         variables.retain(|name, _| !name.starts_with("CTXBOX_TOKEN"));
-        // The project's own programs come last, so that none takes the place of one of the user's.
-        let own = PROJECT_PROGRAMS.iter().map(|folder| self.root.join(folder));
-        let own = own.filter(|folder| folder.is_dir() && std::env::join_paths([folder]).is_ok());
-        let search_path = std::env::join_paths(self.search_path().iter().cloned().chain(own)).unwrap_or_default();
-        variables.insert("PATH".into(), search_path.to_string_lossy().into_owned());
+        variables.insert("PATH".into(), joined(self.search_path().iter().cloned()));
         variables.insert("HOME".into(), text(&folders.home));
         variables.insert("TMPDIR".into(), text(&folders.tmp));
         variables.insert("TMPPREFIX".into(), text(&folders.tmp.join("zsh")));
         variables
+    }
+
+    pub(super) fn passes_whole(&self, name: &str) -> bool {
+        SYSTEM.variables.iter().chain(&self.passed_variables).any(|pattern| names_variable(pattern, name))
+            && !self.deny_variables.iter().any(|denied| denied == name)
+    }
+
+    /// Makes the nearest virtual environment active, and puts the project's other programs after the user's.
+    pub fn activate(&self, variables: &mut BTreeMap<String, String>, working_folder: &Path) {
+        let environment =
+            self.nearest_first(working_folder, &KNOWN.environments).into_iter().find(|it| is_environment(it));
+        let others = self.nearest_first(working_folder, &KNOWN.project_programs).into_iter().filter(|it| it.is_dir());
+        let folders = environment.iter().map(|it| it.join("bin")).chain(self.search_path().iter().cloned());
+        variables.insert("PATH".into(), joined(folders.chain(others)));
+        variables.extend(environment.map(|it| ("VIRTUAL_ENV".into(), it.display().to_string())));
+    }
+
+    /// Where the project keeps its own programs. They run confined like everything else.
+    pub fn project_programs(&self, working_folder: &Path) -> Vec<PathBuf> {
+        let environments = self.nearest_first(working_folder, &KNOWN.environments).into_iter().map(|it| it.join("bin"));
+        environments.chain(self.nearest_first(working_folder, &KNOWN.project_programs)).collect()
+    }
+
+    /// Each of `names` in the working folder and in those above it, as far as code can read them.
+    fn nearest_first(&self, working_folder: &Path, names: &[PathBuf]) -> Vec<PathBuf> {
+        let start = if working_folder.starts_with(&self.root) { working_folder } else { &self.root };
+        let paths = start.ancestors().flat_map(|folder| names.iter().map(|name| folder.join(name)));
+        paths.filter(|path| path.starts_with(&self.root) || self.toolchains().covers(path)).collect()
+    }
+
+    fn redirected_builds(&self, plan: &Plan, can: Capabilities) -> impl Iterator<Item = &'static BuildFolder> {
+        SYSTEM.build_folders.iter().filter(move |build| {
+            let folder = self.root.join(&build.folder);
+            let is_writable = || plan.governing(&folder).is_some_and(|entry| entry.access == Access::Write);
+            !can.creates_beside_protected && !(folder.exists() && is_writable())
+        })
+    }
+
+    /// A word on each build folder that goes to the private cache.
+    pub fn redirections(&self, plan: &Plan, can: Capabilities) -> impl Iterator<Item = Difference> {
+        self.redirected_builds(plan, can).filter(|build| self.host.variable(&build.variable).is_none()).map(|build| {
+            let (folder, variable) = (build.folder.display(), &build.variable);
+            let text = format!(
+                "{folder} cannot be made here, so ${variable} keeps it out of the project; to have it there, add it to \
+                 filesystem.write"
+            );
+            Difference { text, programs: build.programs.clone(), matters_on_failure: false }
+        })
     }
 
     /// The folders of the user's PATH that code can read.
@@ -64,20 +101,20 @@ impl Policy {
         let names = self.host.variables().map(|(name, _)| name);
         names.filter(|name| !given.contains_key(*name) && !SHELL_VARIABLES.contains(name))
     }
+}
 
-    /// Links in the private home to what code may read of the user's, so that `~/...` finds it.
-    pub fn home_links(&self, plan: &Plan, home: &Path) -> Vec<Link> {
-        let real_home = &self.host.home;
-        let tops: Vec<_> = if plan.governing(real_home).is_some() {
-            real_home.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect()
-        } else {
-            let mut tops: Vec<_> = plan.below(real_home).map(|entry| &entry.path).collect();
-            tops.dedup_by(|later, earlier| later.starts_with(earlier));
-            tops.into_iter().cloned().collect()
-        };
-        let link = |target: PathBuf| Some(Link { path: home.join(target.strip_prefix(real_home).ok()?), target });
-        tops.into_iter().filter_map(link).collect()
-    }
+fn is_environment(folder: &Path) -> bool {
+    folder.join("pyvenv.cfg").exists()
+}
+
+/// A folder with a colon in its name cannot be on a search path.
+fn joined(folders: impl Iterator<Item = PathBuf>) -> String {
+    let names: Vec<_> = folders.map(|folder| folder.display().to_string()).filter(|name| !name.contains(':')).collect();
+    names.join(":")
+}
+
+pub(super) fn in_private_folders(text: &str, folders: &PrivateFolders) -> String {
+    text.replace("{cache}", &folders.cache.to_string_lossy()).replace("{home}", &folders.home.to_string_lossy())
 }
 
 /// A `*` at the end of `pattern` matches any ending.

@@ -19,12 +19,14 @@ mod commands;
 mod describe;
 mod environment;
 mod file;
+mod home;
 mod links;
 mod merge;
 mod open;
 mod pattern;
 mod refusal;
 mod scrub;
+mod settings;
 mod sources;
 mod spelling;
 mod system;
@@ -36,11 +38,12 @@ use std::sync::{Arc, OnceLock};
 
 pub use commands::{CommandError, without_inert_documents};
 pub use ctxbox_sandbox::{Capabilities, Limits, PrivateFolders, Tier};
-pub use environment::PROJECT_PROGRAMS;
 pub use file::{GitAccess, HookSettings, PrivateAddresses, ProjectAccess, StoreSettings, UndoSettings};
 pub use open::{OpenError, Opened};
 pub use refusal::{Refusal, Remedy};
+pub use settings::Difference;
 pub use sources::{Choice, Sources};
+pub use toolchains::StandIn;
 
 use crate::host::Host;
 use commands::CommandRule;

@@ -13,6 +13,7 @@ pub(super) struct System {
     pub read: Vec<PathBuf>,
     pub hidden: Vec<PathBuf>,
     pub scrubbed: Vec<PathBuf>,
+    pub owner_checked: Vec<String>,
     pub protected: Vec<PathBuf>,
     pub worktrees: PathBuf,
     pub protected_in_git: Vec<PathBuf>,
@@ -28,6 +29,7 @@ pub(super) struct BuildFolder {
     pub folder: PathBuf,
     pub variable: String,
     pub value: String,
+    pub programs: Vec<String>,
 }
 
 pub(super) static SYSTEM: LazyLock<System> =

@@ -1,39 +1,20 @@
 //! Finds the system folders and toolchains that code may read, from PATH and from the toolchains' own variables.
 
+mod known;
+mod stand_in;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
-use serde::Deserialize;
+use ctxbox_sandbox::paths::real_path;
 
+use self::known::Layout;
+pub(crate) use self::known::{KNOWN, expand};
+pub use self::stand_in::StandIn;
 use super::Policy;
 use super::links::Links;
+use super::settings::Settings;
 use super::system::SYSTEM;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Known {
-    prefix_markers: Vec<PathBuf>,
-    prefix_parts: Vec<PathBuf>,
-    prefix_hidden: Vec<PathBuf>,
-    commands: Vec<String>,
-    toolchain: Vec<Layout>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Layout {
-    variable: Option<String>,
-    home: Vec<PathBuf>,
-    read: Vec<PathBuf>,
-    caches: Vec<PathBuf>,
-    scrubbed: Vec<PathBuf>,
-    set: BTreeMap<String, String>,
-}
-
-static KNOWN: LazyLock<Known> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../../policy/toolchains.toml")).expect("the embedded file is tested")
-});
 
 /// Real paths. Those below a toolchain's root need not exist yet.
 #[derive(Debug, Default)]
@@ -47,11 +28,12 @@ pub(super) struct Toolchains {
     pub variables: BTreeMap<String, String>,
     /// The folders of PATH that code can read.
     pub search_path: Vec<PathBuf>,
+    stand_ins: Vec<StandIn>,
 }
 
 impl Toolchains {
     pub fn detect(policy: &Policy) -> Self {
-        let mut finder = Finder { policy, found: Self::default() };
+        let mut finder = Finder { policy, settings: Settings::read_trusted(policy), found: Self::default() };
         finder.system();
         for layout in &KNOWN.toolchain {
             finder.layout(layout);
@@ -59,6 +41,9 @@ impl Toolchains {
         for folder in policy.host.search_path() {
             finder.path_folder(&folder);
         }
+        finder.named_by_settings();
+        finder.hoisted_packages();
+        finder.spellings_of_the_project();
         // Those in the system folders come with them.
         let Self { links, system, .. } = &mut finder.found;
         links.0.retain(|link, _| !link.ancestors().skip(1).any(|folder| system.contains(folder)));
@@ -73,6 +58,7 @@ impl Toolchains {
 
 struct Finder<'a> {
     policy: &'a Policy,
+    settings: Settings<'a>,
     found: Toolchains,
 }
 
@@ -86,8 +72,8 @@ impl Finder<'_> {
         (!too_wide && !policy.is_untrusted_ground(&real)).then_some(real)
     }
 
-    fn vet_all(&mut self, root: &Path, parts: &[PathBuf]) -> Vec<PathBuf> {
-        parts.iter().filter_map(|part| self.vet(&root.join(part))).collect()
+    fn vet_all(&mut self, paths: impl IntoIterator<Item = PathBuf>) -> Vec<PathBuf> {
+        paths.into_iter().filter_map(|path| self.vet(&path)).collect()
     }
 
     fn system(&mut self) {
@@ -100,23 +86,58 @@ impl Finder<'_> {
         found.system.retain(|folder| folder.exists());
     }
 
-    fn layout(&mut self, layout: &Layout) {
-        let host = &self.policy.host;
-        let set = layout.variable.as_deref().and_then(|name| host.variable(name)).map(PathBuf::from);
-        let usual = || layout.home.iter().map(|folder| host.home.join(folder)).find(|folder| folder.exists());
-        let Some(root) = set.filter(|root| root.is_absolute()).or_else(usual) else { return };
-        if let Some(name) = &layout.variable {
-            self.found.variables.insert(name.clone(), root.display().to_string());
-        }
-        self.found.variables.extend(layout.set.clone());
+    fn layout(&mut self, layout: &'static Layout) {
+        let settings = &self.settings;
+        let set = layout.variable.as_deref().and_then(|name| settings.place(&format!("${name}")));
+        let usual = || layout.home.iter().filter_map(|place| settings.place(place)).find(|folder| folder.exists());
+        let Some(root) = set.or_else(usual) else { return };
+        let [root_text, project] = [&root, &self.policy.root].map(|path| path.display().to_string());
+        let filled = |value: &str| value.replace("{root}", &root_text).replace("{project}", &project);
+        self.found.variables.extend(layout.set.iter().map(|(name, value)| (name.clone(), filled(value))));
+        self.found.variables.extend(layout.variable.clone().map(|name| (name, root_text)));
         let Some(root) = self.vet(&root) else { return };
-        let [read, caches, scrubbed] = [&layout.read, &layout.caches, &layout.scrubbed].map(|p| self.vet_all(&root, p));
-        if read.contains(&root) && root.is_dir() {
-            self.hide_settings_of(&root);
+        let [read, caches, scrubbed, prefixes] = [&layout.read, &layout.caches, &layout.scrubbed, &layout.prefixes]
+            .map(|parts| self.vet_all(expand(&root, parts)));
+        let whole = Some(&root).filter(|root| read.contains(root) && root.is_dir());
+        prefixes.iter().chain(whole).for_each(|prefix| self.guard_settings_of(prefix));
+        if let (Some(variable), Some(private)) = (&layout.variable, &layout.private) {
+            self.found.stand_ins.push(StandIn { root, variable, caches: caches.clone(), private });
         }
         self.found.read.extend(read);
         self.found.caches.extend(caches);
         self.found.scrubbed.extend(scrubbed);
+    }
+
+    /// Libraries, certificates and the like. Such a folder can be another project, so its dot files stay hidden.
+    fn named_by_settings(&mut self) {
+        let named: Vec<_> = self.settings.named_paths().map(|(_, path)| path).collect();
+        for path in self.vet_all(named) {
+            if !self.found.covers(&path) {
+                self.found.hidden.extend(expand(&path, &[".*".into(), "*.env".into()]));
+                self.found.read.insert(path);
+            }
+        }
+    }
+
+    /// No link is followed there, as code may have made it while the whole monorepo was the project.
+    fn hoisted_packages(&mut self) {
+        let packages = self.policy.root.ancestors().skip(1).filter(|above| above.join("package.json").exists());
+        let folders = packages.flat_map(|package| KNOWN.hoisted.iter().map(|name| package.join(name)));
+        let hoisted = self.vet_all(folders.filter(|folder| real_path(folder) == *folder));
+        self.found.read.extend(hoisted);
+    }
+
+    /// The agent knows the project by the path that the user typed, which variables such as PWD hold.
+    fn spellings_of_the_project(&mut self) {
+        let policy = self.policy;
+        let paths = policy.host.variables().map(|(_, value)| Path::new(value)).filter(|path| path.is_absolute());
+        for path in paths {
+            let mut links = Links::default();
+            let real = links.follow(path, |folder| policy.is_untrusted_ground(folder));
+            if real.is_some_and(|real| real.starts_with(&policy.root) || policy.root.starts_with(real)) {
+                self.found.links.0.extend(links.0);
+            }
+        }
     }
 
     fn path_folder(&mut self, folder: &Path) {
@@ -162,22 +183,24 @@ impl Finder<'_> {
             return;
         }
         self.found.read.insert(folder.to_owned());
-        let shared_prefix = ctxbox_sandbox::paths::real_path(&self.policy.host.home.join(".local"));
+        let shared_prefix = real_path(&self.policy.host.home.join(".local"));
         let prefix = folder.parent().filter(|prefix| folder.ends_with("bin") && *prefix != shared_prefix);
         let Some(prefix) = prefix.and_then(|prefix| self.vet(prefix)) else { return };
         if KNOWN.prefix_markers.iter().any(|marker| prefix.join(marker).exists()) {
-            self.hide_settings_of(&prefix);
+            self.guard_settings_of(&prefix);
             // A virtual environment's interpreter is a link to the installation that it was made from.
             self.found.read.insert(prefix);
             self.linked_program(&folder.join("python"));
         } else {
-            let parts = self.vet_all(&prefix, &KNOWN.prefix_parts);
+            let parts = self.vet_all(KNOWN.prefix_parts.iter().map(|part| prefix.join(part)));
             self.found.read.extend(parts.into_iter().filter(|part| part.exists()));
         }
     }
 
-    fn hide_settings_of(&mut self, prefix: &Path) {
+    fn guard_settings_of(&mut self, prefix: &Path) {
         self.found.hidden.extend(KNOWN.prefix_hidden.iter().map(|name| prefix.join(name)));
+        let scrubbed = KNOWN.prefix_scrubbed.iter().map(|name| prefix.join(name));
+        self.found.scrubbed.extend(scrubbed.filter(|file| real_path(file) == *file));
     }
 }
 

@@ -9,6 +9,7 @@ pub mod quarantine;
 mod clues;
 mod explain;
 mod finished;
+mod furnish;
 mod prepared;
 mod project_state;
 mod queue;

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use ctxbox_egress::Grant;
-use ctxbox_policy::Policy;
+use ctxbox_policy::{Difference, Policy};
 use ctxbox_sandbox::lock::locked;
 use ctxbox_sandbox::plan::{Link, Plan};
 use ctxbox_sandbox::{Output, PrivateFolders, Sandbox, Start};
 
+use crate::furnish::Furnished;
 use crate::runner::Lease;
 use crate::{Caller, Running, Script};
 
@@ -46,6 +47,8 @@ pub struct Prepared {
     pub(crate) grant: Grant,
     pub(crate) environment: BTreeMap<String, String>,
     pub(crate) working_folder: PathBuf,
+    /// How the user's tools will not behave as they do outside.
+    pub(crate) differences: Vec<Difference>,
     /// Last, as the folders that it holds must outlive the sandbox.
     pub(crate) lease: Lease,
 }
@@ -58,7 +61,16 @@ impl Prepared {
             policy.environment(&sandbox.setup.plan, sandbox.setup.capabilities(), &sandbox.setup.seen_inside());
         environment.extend(grant.env.iter().cloned());
         let working_folder = caller.state.project.root.clone();
-        Ok(Self { caller: caller.clone(), policy, sandbox, grant, environment, working_folder, lease })
+        Ok(Self {
+            caller: caller.clone(),
+            policy,
+            sandbox,
+            grant,
+            environment,
+            working_folder,
+            differences: Vec::new(),
+            lease,
+        })
     }
 
     pub fn plan(&self) -> &Plan {
@@ -101,20 +113,10 @@ impl Prepared {
     /// `code` is what the caller asked to run, which helps to choose the refusals worth telling. With no `timeout`, the
     /// run has no wall time limit.
     pub fn start(mut self, script: Script, code: &str, timeout: Option<Duration>) -> anyhow::Result<Running> {
-        let (state, home) = (&self.caller.state, self.private_folders().1.home);
         let mut start = Start { arguments: script.arguments, files: script.files, timeout, ..Start::default() };
         start.links = script.links.into_iter().map(|(path, target)| Link { path, target }).collect();
-        // The copies last as long as the run. The home folder, which outlasts it, gets only links to them.
-        let identity = (PathBuf::from(".gitconfig"), locked(&state.planner).git_identity().into());
-        for (name, content) in self.grant.home_files.iter().chain([&identity]) {
-            let copy = self.lease.own_folder(&self.sandbox.setup).join("home").join(name);
-            start.links.push(Link { path: home.join(name), target: copy.clone() });
-            start.files.push((copy, content.clone()));
-        }
-        let taken = |link: &Link| start.links.iter().any(|own| own.path.starts_with(&link.path));
-        let granted: Vec<_> =
-            self.policy.home_links(self.plan(), &home).into_iter().filter(|link| !taken(link)).collect();
-        start.links.extend(granted);
+        self.differences = self.furnish(&mut start);
+        self.policy.activate(&mut self.environment, &self.working_folder);
         for (name, value) in script.environment {
             // A search path that the user passes on comes after ours.
             let passed = self.environment.get(&name).filter(|_| name.ends_with("PATH") || name.ends_with("LIB"));
@@ -124,5 +126,31 @@ impl Prepared {
         start.environment = self.environment.clone();
         start.folder = self.working_folder.clone().into();
         Running::start(self, start, code)
+    }
+
+    /// Fills the private home and cache.
+    fn furnish(&self, start: &mut Start) -> Vec<Difference> {
+        let (policy, plan, can) = (&self.policy, self.plan(), self.sandbox.setup.capabilities());
+        let (on_host, seen) = self.private_folders();
+        let (mut files, mut differences) = policy.home_files(&seen);
+        files.push((".gitconfig".into(), locked(&self.caller.state.planner).git_identity().into()));
+        let granted = &self.grant.home_files;
+        files.retain(|(name, _)| granted.iter().all(|(credential, _)| credential != name));
+        // A credential's copy lasts as long as the run. The home folder, which outlasts it, gets only a link.
+        for (name, content) in granted {
+            let copy = self.lease.own_folder(&self.sandbox.setup).join("home").join(name);
+            start.links.push(Link { path: seen.home.join(name), target: copy.clone() });
+            start.files.push((copy, content.clone()));
+        }
+        let taken: Vec<_> = files.iter().chain(granted).map(|(name, _)| name.as_path()).collect();
+        start.links.extend(policy.home_links(plan, &seen.home, &taken));
+        if self.lease.throwaway.is_some() {
+            return [differences, Furnished::default().home(&on_host.home, files)].concat();
+        }
+        let mut furnished = locked(&self.lease.shared.furnished);
+        differences.extend(furnished.home(&on_host.home, files));
+        policy.stand_ins(plan, can).for_each(|stand_in| furnished.stand_in(&on_host.cache, stand_in, policy));
+        differences.extend(policy.redirections(plan, can));
+        differences
     }
 }

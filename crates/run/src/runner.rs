@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 
+use super::furnish::Furnished;
 use super::spares::Spares;
 use super::{Options, Reach};
 use crate::Caller;
@@ -61,6 +62,7 @@ pub(super) struct Shared {
     /// First, so that they end before their folders go.
     pub spares: Spares,
     scratch: Scratch,
+    pub furnished: Mutex<Furnished>,
     pub network: Option<Network>,
 }
 
@@ -69,7 +71,7 @@ pub(super) struct Lease {
     pub shared: Arc<Shared>,
     number: u64,
     wants_spare: bool,
-    _throwaway: Option<Scratch>,
+    pub throwaway: Option<Scratch>,
     _cache_layers: Option<File>,
 }
 
@@ -112,6 +114,7 @@ impl Runner {
         additions.sockets.clone_from(&grant.sockets);
         if can.own_root {
             additions.replaced = NAME_FILES.iter().chain(&grant.replaced_files).cloned().collect();
+            additions.replaced.extend(policy.owner_checked_files());
         }
         let throwaway = read_only.then(|| Scratch::new(&state.host.scratch_dir())).transpose()?;
         let cache = state.project.data_dir.join("cache");
@@ -144,7 +147,7 @@ impl Runner {
             sandbox.wait_ready().context("the sandbox did not start, so nothing was run")?;
         }
         let number = self.runs.fetch_add(1, Ordering::Relaxed);
-        Ok((Lease { shared, number, wants_spare, _throwaway: throwaway, _cache_layers: layers_lock }, sandbox, grant))
+        Ok((Lease { shared, number, wants_spare, throwaway, _cache_layers: layers_lock }, sandbox, grant))
     }
 
     fn shared(&self, caller: &Caller, can: Capabilities) -> anyhow::Result<Arc<Shared>> {
@@ -160,7 +163,9 @@ impl Runner {
         let network = || shared.as_ref().and_then(|old| old.network.clone()).map_or_else(Network::new, Ok);
         let (scratch, network) = (Scratch::new(&parent)?, can.own_network.then(network).transpose()?);
         std::thread::spawn(move || Scratch::remove_abandoned(&parent));
-        Ok(shared.insert(Arc::new(Shared { spares: Spares::default(), scratch, network })).clone())
+        Ok(shared
+            .insert(Arc::new(Shared { spares: Spares::default(), scratch, furnished: Mutex::default(), network }))
+            .clone())
     }
 
     pub fn is_closed(&self) -> bool {

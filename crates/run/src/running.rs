@@ -128,6 +128,7 @@ impl Running {
         ));
         let mut notes = std::mem::take(&mut *locked(&run.caller.state.notices));
         notes.extend(explain::line(&refusals, &run.policy));
+        notes.extend(locked(&run.lease.shared.furnished).tell(&run.differences, &code, !end.is_success()));
         let (limits, secrets) = (run.policy.limits, run.secrets());
         run.lease.end(run.sandbox);
         Finished { end, limits, notes, refusals, bytes, duration: began.elapsed(), secrets }

@@ -116,7 +116,7 @@ impl Report {
     fn runtimes(&mut self, workspace: &Workspace, policy: &Policy) {
         let (mut found, root) = (Vec::new(), &workspace.project.root);
         for language in &LANGUAGES {
-            match language.runtime(None, |name| find_program(policy, root, root, name)) {
+            match language.runtime(None, |name| find_program(policy, root, name)) {
                 Ok((runtime, _)) => {
                     let proviso = runtime.needs_version.map(|version| format!(", if {version} or later"));
                     found.push(format!("{} ({}{})", language.name, runtime.program, proviso.unwrap_or_default()));

@@ -14,6 +14,8 @@ mod layers;
 #[cfg(target_os = "linux")]
 mod layouts;
 #[cfg(target_os = "linux")]
+mod own_tools;
+#[cfg(target_os = "linux")]
 mod protection;
 #[cfg(target_os = "linux")]
 mod repositories;
