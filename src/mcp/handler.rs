@@ -1,5 +1,6 @@
 //! One MCP session.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,10 +14,12 @@ use rmcp::service::{NotificationContext, RequestContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
 use super::arguments::Arguments;
+use super::hosts::{self, Asked};
 use super::roots::{Place, Roots};
 use super::tools::{self, Tool};
 use super::unanswered::Unanswered;
 use crate::output::clip;
+use crate::tools::pending::Pending;
 use crate::tools::{Call, Reply, Session, Workspaces, stats, upkeep};
 
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
@@ -33,38 +36,63 @@ impl Handler {
         Self { workspaces, session, roots, unanswered: Unanswered::default() }
     }
 
-    async fn run(
+    async fn start(
         &self,
         tool: &'static Tool,
         request: CallToolRequestParams,
         context: &RequestContext<RoleServer>,
-    ) -> Reply {
-        let Place { workspace, notice } = match self.roots.place(&self.workspaces, &request, context).await {
-            Ok(place) => place,
-            Err(error) => return Reply::failure(error.to_string()),
-        };
+    ) -> anyhow::Result<Pending> {
+        if let Some(paused) = hosts::resume(&self.session, &request)? {
+            return Ok(paused);
+        }
+        let Place { workspace, notice } = self.roots.place(&self.workspaces, &request, context).await?;
         let arguments = Arguments(request.arguments.unwrap_or_default());
-        let client_meta = context.meta.0.0.clone();
-        let (cancel, unanswered) = (context.ct.clone(), self.unanswered.watch(context));
-        let call = Call { workspace, session: self.session.clone(), cancel, unanswered, client_meta };
-        let (send, reply) = tokio::sync::oneshot::channel();
-        tokio::task::spawn_blocking(move || {
-            let mut reply = (tool.call)(&call, &arguments).unwrap_or_else(Reply::from);
+        let call = Call { client_meta: context.meta.0.0.clone(), ..Call::new(workspace, self.session.clone()) };
+        // The client may have cancelled while it was asked for its roots.
+        if context.ct.is_cancelled() {
+            call.cancel.cancel();
+        }
+        Ok(Pending::start(tool.name, call, move |call| {
+            let mut reply = (tool.call)(call, &arguments).unwrap_or_else(Reply::from);
             if let Some(notice) = notice {
                 reply.text = format!("{}\n{notice}", reply.text.trim_end());
             }
-            stats::record(&call, tool.name, &reply);
-            upkeep::after_call(&call, &reply);
+            stats::record(call, tool.name, &reply);
+            upkeep::after_call(call, &reply);
             if call.session.is_first_call() {
-                stats::record_overhead(&call, "tools/list", definitions_size());
+                stats::record_overhead(call, "tools/list", definitions_size());
             }
-            drop(send.send(reply));
-        });
-        tokio::select! {
-            reply = reply => reply.unwrap_or_else(|_| Reply::failure(format!("{} failed on an internal error", tool.name))),
-            never = report_progress(context) => match never {},
+            reply
+        }))
+    }
+
+    /// Waits for the job's reply, and meanwhile puts the session's questions to the user.
+    async fn follow(&self, mut call: Pending, context: &RequestContext<RoleServer>) -> CallToolResponse {
+        self.unanswered.watch(context, call.unanswered.clone());
+        let (cancel, mut progress) = (call.cancel.clone(), pin!(report_progress(context)));
+        loop {
+            let question = tokio::select! {
+                biased;
+                reply = call.reply() => return response(reply),
+                () = context.ct.cancelled(), if !cancel.is_cancelled() => {
+                    cancel.cancel();
+                    continue;
+                }
+                question = self.session.questions().next(), if hosts::can_ask(context) && !cancel.is_cancelled() => question,
+                never = &mut progress => match never {},
+            };
+            match hosts::ask(question, call, &self.session, context).await {
+                Asked::ByRequest(waiting) => call = waiting,
+                Asked::ByResult(question) => return question.into(),
+            }
         }
     }
+}
+
+fn response(reply: Reply) -> CallToolResponse {
+    let image = reply.image.map(|image| ContentBlock::image(BASE64_STANDARD.encode(image.bytes), image.media_type));
+    let content = [ContentBlock::text(reply.text)].into_iter().chain(image).collect();
+    if reply.is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }.into()
 }
 
 /// What the tool list and the instructions take from the model's context.
@@ -118,10 +146,13 @@ impl ServerHandler for Handler {
         if let Some(question) = self.roots.question(&self.workspaces, &request, &context) {
             return Ok(question.into());
         }
-        let reply = self.run(tool, request, &context).await;
-        let image = reply.image.map(|image| ContentBlock::image(BASE64_STANDARD.encode(image.bytes), image.media_type));
-        let content = [ContentBlock::text(reply.text)].into_iter().chain(image).collect();
-        Ok(if reply.is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }.into())
+        if hosts::can_ask(&context) {
+            self.session.questions().listen();
+        }
+        Ok(match self.start(tool, request, &context).await {
+            Ok(call) => self.follow(call, &context).await,
+            Err(error) => response(Reply::failure(error.to_string())),
+        })
     }
 
     async fn get_prompt(

@@ -8,6 +8,7 @@ pub mod stdio;
 
 mod arguments;
 mod handler;
+mod hosts;
 mod roots;
 mod tools;
 mod unanswered;

@@ -18,18 +18,16 @@ use ctxbox_sandbox::lock::locked;
 pub struct Unanswered(Arc<Mutex<HashMap<RequestId, CancellationToken>>>);
 
 impl Unanswered {
-    /// A token that is cancelled if the client cancels the request before its reply is sent.
-    pub fn watch(&self, context: &RequestContext<RoleServer>) -> CancellationToken {
+    /// Cancels `token` if the client cancels the request before its reply is sent.
+    pub fn watch(&self, context: &RequestContext<RoleServer>, token: CancellationToken) {
         let (open, id, over) = (self.0.clone(), context.id.clone(), context.ct.clone());
-        let token = CancellationToken::new();
-        locked(&open).insert(id.clone(), token.clone());
+        locked(&open).insert(id.clone(), token);
         tokio::spawn(async move {
             over.cancelled().await;
             // Lets a notification that came with this be handled first.
             tokio::time::sleep(Duration::from_millis(1)).await;
             locked(&open).remove(&id);
         });
-        token
     }
 
     pub fn cancel(&self, request: &RequestId) {

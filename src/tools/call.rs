@@ -9,9 +9,11 @@ use tokio_util::sync::CancellationToken;
 use super::Workspace;
 use super::image::Image;
 use super::jobs::Jobs;
+use super::pending::Paused;
 use crate::knowledge::Library;
+use ctxbox_egress::questions::Questions;
 use ctxbox_policy::{OpenError, Refusal};
-use ctxbox_run::{Caller, Runner};
+use ctxbox_run::{Caller, Options, Prepared, Reach, Runner};
 
 /// One MCP session, one command or one hook's client session.
 pub struct Session {
@@ -19,11 +21,13 @@ pub struct Session {
     called: AtomicBool,
     pub(super) runner: Arc<Runner>,
     pub(super) jobs: Jobs,
+    pub paused: Paused,
 }
 
 impl Session {
     pub fn named(id: impl Into<String>) -> Arc<Self> {
-        Arc::new(Self { id: id.into(), called: AtomicBool::new(false), runner: Arc::default(), jobs: Jobs::default() })
+        let (called, runner, jobs, paused) = Default::default();
+        Arc::new(Self { id: id.into(), called, runner, jobs, paused })
     }
 
     pub fn fresh() -> Arc<Self> {
@@ -34,6 +38,11 @@ impl Session {
     /// True once.
     pub fn is_first_call(&self) -> bool {
         !self.called.swap(true, Ordering::Relaxed)
+    }
+
+    /// The hosts that code waits to have allowed.
+    pub fn questions(&self) -> &Questions {
+        &self.runner.egress.questions
     }
 
     /// Ends the session's runs, waits for them and removes its private folders.
@@ -63,6 +72,11 @@ impl Call {
 
     pub(super) fn caller(&self) -> Caller {
         Caller { state: self.workspace.state.clone(), runner: self.session.runner.clone(), cancel: self.cancel.clone() }
+    }
+
+    /// Sets a sandbox up as for a run, and runs nothing in it.
+    pub fn try_sandbox(&self) -> anyhow::Result<()> {
+        Prepared::new(&self.caller(), Options::for_tool(Reach::Policy)).map(drop)
     }
 
     pub(super) fn library(&self) -> anyhow::Result<Library<'_>> {

@@ -17,7 +17,7 @@ use futures_util::{FutureExt, StreamExt, stream};
 use super::{Call, Reply};
 use crate::knowledge::store::LABEL_BYTES;
 use ctxbox_egress::download::Downloader;
-use ctxbox_egress::rule::{Client, Rule};
+use ctxbox_egress::rule::Rule;
 use ctxbox_egress::runtime;
 use load::Loader;
 
@@ -51,10 +51,11 @@ pub fn run(call: &Call, request: Request) -> anyhow::Result<Reply> {
     let mut labels = request.pages.iter().filter_map(|page| page.source.as_deref());
     anyhow::ensure!(labels.all(|label| label.len() <= LABEL_BYTES), "`source` may have at most {LABEL_BYTES} bytes");
     let (host, policy) = (&call.workspace.host, call.workspace.policy()?);
+    let secrets = call.session.runner.egress.secrets(&policy);
     let loader = Arc::new(Loader {
-        downloader: Downloader::new(Rule::new(Client::Fetch, policy.fetch.clone(), policy.public_only), host.clone())?,
+        downloader: Downloader::new(Rule::for_fetch(&policy), host.clone(), &secrets)?,
         store: call.workspace.store()?.clone(),
-        redactor: crate::output::Redactor::of(&policy),
+        redactor: crate::output::Redactor::new(secrets),
         session: call.session.id.clone(),
         ttl: request.ttl,
     });

@@ -19,6 +19,7 @@ pub mod index;
 pub mod insight;
 pub mod jobs;
 pub mod link;
+pub mod pending;
 pub mod purge;
 pub mod read;
 pub mod resume;

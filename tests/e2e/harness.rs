@@ -192,6 +192,8 @@ pub struct Server {
     pub notifications: Vec<Value>,
     /// What this client answers to `roots/list`.
     pub roots: Vec<PathBuf>,
+    /// The action with which it answers an elicitation, if it does.
+    pub elicitation: Option<&'static str>,
 }
 
 impl Server {
@@ -202,8 +204,8 @@ impl Server {
         std::thread::spawn(move || {
             output.lines().map_while(Result::ok).try_for_each(|line| send.send(serde_json::from_str(&line).unwrap()))
         });
-        let (answers, notifications, roots) = Default::default();
-        Self { input: process.stdin.take(), process, messages, last_id: 0, answers, notifications, roots }
+        let (answers, notifications, roots, elicitation) = Default::default();
+        Self { input: process.stdin.take(), process, messages, last_id: 0, answers, notifications, roots, elicitation }
     }
 
     pub fn initialize(&mut self, capabilities: Value) -> Value {
@@ -243,6 +245,10 @@ impl Server {
                 (Some("roots/list"), _) => {
                     let roots: Vec<_> = self.roots.iter().map(|root| json!({"uri": file_uri(root)})).collect();
                     self.write_line(json!({"jsonrpc": "2.0", "id": message["id"], "result": {"roots": roots}}));
+                }
+                (Some("elicitation/create"), _) if let Some(action) = self.elicitation => {
+                    self.write_line(json!({"jsonrpc": "2.0", "id": message["id"], "result": {"action": action}}));
+                    self.notifications.push(message);
                 }
                 (None, Some(answered)) => drop(self.answers.insert(answered, message)),
                 _ => self.notifications.push(message),

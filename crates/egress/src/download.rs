@@ -4,14 +4,16 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use percent_encoding::percent_decode_str;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::{self, HeaderName};
-use reqwest::{Client, Proxy, Response, StatusCode, redirect};
+use reqwest::{Certificate, Client, Proxy, Response, StatusCode, redirect};
 use url::Url;
 
 use super::rule::{ConnectError, Refusal, Route, Rule, Target};
 use super::upstream::{Upstream, UpstreamError};
 use super::{certificates, root_cause};
+use ctxbox_policy::credentials::SHORTEST_SECRET;
 use ctxbox_policy::host::Host;
 
 const MAX_REDIRECTS: usize = 10;
@@ -62,19 +64,35 @@ pub struct Downloader {
     rule: Rule,
     upstream: Upstream,
     host: Arc<Host>,
+    /// In lower case, as a URL's host is.
+    secrets: Vec<String>,
 }
 
 impl Downloader {
-    pub fn new(rule: Rule, host: Arc<Host>) -> Result<Self, UpstreamError> {
-        Ok(Self { rule, upstream: Upstream::of(&host)?, host })
+    /// No URL that holds one of `secrets` is asked for.
+    pub fn new(rule: Rule, host: Arc<Host>, secrets: &[String]) -> Result<Self, UpstreamError> {
+        let lines = secrets.iter().flat_map(|secret| secret.lines()).map(str::trim);
+        let secrets = lines.filter(|line| line.len() >= SHORTEST_SECRET).map(str::to_lowercase).collect();
+        Ok(Self { rule, upstream: Upstream::of(&host)?, host, secrets })
     }
 
     /// Parses `text` and checks it against the list, without touching the network.
     pub fn admit(&self, text: &str) -> Result<Url, DownloadError> {
         let mut url = Url::parse(text).map_err(|error| DownloadError::NotUrl(error.to_string()))?;
         url.set_fragment(None);
+        self.check_for_secrets(&url)?;
         self.rule.check_listed(&target_of(&url)?)?;
         Ok(url)
+    }
+
+    /// Before the host is looked up, since its name may be the secret.
+    fn check_for_secrets(&self, url: &Url) -> Result<(), Refusal> {
+        let decoded = |text: &str| percent_decode_str(text).decode_utf8_lossy().to_lowercase();
+        let spellings = [url.as_str().to_lowercase(), decoded(url.as_str()), decoded(&url.as_str().replace('+', " "))];
+        if self.secrets.iter().any(|secret| spellings.iter().any(|text| text.contains(secret))) {
+            return Err(Refusal::new("the URL", "it holds a value of a credential, which the fetch tool never sends"));
+        }
+        Ok(())
     }
 
     /// `limit` is for the URL with all of its redirects.
@@ -84,6 +102,7 @@ impl Downloader {
 
     async fn follow(&self, mut url: Url) -> Result<Download, DownloadError> {
         for _ in 0..=MAX_REDIRECTS {
+            self.check_for_secrets(&url)?;
             let target = target_of(&url)?;
             let route = self.rule.route(&target, self.upstream.proxy_for(url.scheme(), &target)).await?;
             let sent =
@@ -100,11 +119,7 @@ impl Downloader {
     /// A client that can connect along `route` and nowhere else.
     fn client(&self, url: &Url, route: &Route) -> reqwest::Result<Client> {
         // Fails only if it is installed already.
-        #[expect(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, and is the provider this crate is built with"
-        )]
-        rustls::crypto::ring::default_provider().install_default().ok();
+        Arc::unwrap_or_clone(certificates::provider()).install_default().ok();
         let mut builder = Client::builder().user_agent(USER_AGENT).redirect(redirect::Policy::none()).no_proxy();
         let mut needs_tls = url.scheme() == "https";
         if let Some(upstream) = &route.upstream {
@@ -122,7 +137,8 @@ impl Downloader {
         }
         // Loading the system's roots takes longer than fetching a local page.
         if needs_tls {
-            builder.tls_certs_merge(certificates::added_roots(&self.host))
+            let added = certificates::added_roots(&self.host);
+            builder.tls_certs_merge(added.iter().filter_map(|root| Certificate::from_der(root).ok()))
         } else {
             builder.tls_certs_only([])
         }
@@ -204,7 +220,7 @@ mod tests {
         });
         let host = Host::from_variables([("HOME".to_owned(), "/nowhere".to_owned())]).unwrap();
         let rule = Rule::new(rule::Client::Fetch, HostList::parse([address.as_str()]).unwrap(), false);
-        let downloader = Downloader::new(rule, Arc::new(host)).unwrap();
+        let downloader = Downloader::new(rule, Arc::new(host), &[]).unwrap();
         let url = downloader.admit(&format!("http://{address}/")).unwrap();
         let download = runtime::wait(async move { downloader.get(url, Duration::from_millis(500)).await }).unwrap();
         assert_eq!(download.unwrap_err().to_string(), "not done after 0.5 s");

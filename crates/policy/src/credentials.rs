@@ -16,6 +16,9 @@ pub use gather::Gathered;
 pub use inject::{Injected, Injection, SecretValue};
 pub use requests::RequestRule;
 
+/// A shorter value occurs in ordinary text by chance, so it cannot be looked for there.
+pub const SHORTEST_SECRET: usize = 6;
+
 /// An entry of `policy/credentials.toml`, or a user's `[credentials.define.NAME]`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]

@@ -94,6 +94,22 @@ impl HostList {
         self.entries.iter().filter_map(|entry| entry.port)
     }
 
+    /// The domains and address ranges within which the entries lie. `*` has none.
+    pub fn domains_and_ranges(&self) -> (Vec<String>, Vec<ipnet::IpNet>) {
+        let (mut domains, mut ranges) = (Vec::new(), Vec::new());
+        for entry in &self.entries {
+            match &entry.pattern {
+                Pattern::Below(name) | Pattern::Exact(HostName::Name(name)) => {
+                    domains.push(name.trim_start_matches('.').to_owned())
+                }
+                Pattern::Exact(HostName::Address(address)) => ranges.push((*address).into()),
+                Pattern::Range(range) => ranges.push(*range),
+                Pattern::Any | Pattern::Labels(_) => {}
+            }
+        }
+        (domains, ranges)
+    }
+
     /// The loopback addresses that are listed with a port.
     pub fn loopback_ports(&self) -> Vec<SocketAddr> {
         let addresses = |entry: &Entry| match &entry.pattern {

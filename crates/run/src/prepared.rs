@@ -123,6 +123,11 @@ impl Prepared {
             let joined = passed.map_or(value.clone(), |passed| format!("{value}:{passed}"));
             self.environment.insert(name, joined);
         }
+        if let Some((certificates, variables)) = self.grant.certificate_file() {
+            let file = self.lease.own_folder(&self.sandbox.setup).join("certificates.pem");
+            self.environment.extend(variables.iter().map(|name| ((*name).into(), file.display().to_string())));
+            start.files.push((file, certificates.into()));
+        }
         start.environment = self.environment.clone();
         start.folder = self.working_folder.clone().into();
         Running::start(self, start, code)

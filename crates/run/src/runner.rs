@@ -106,7 +106,10 @@ impl Runner {
         let shared = self.shared(caller, can)?;
         let read_only = options.reach == Reach::ReadOnly;
         let network = shared.network.as_ref().filter(|_| !read_only);
-        let grant = if read_only { Grant::default() } else { self.egress.open(&state.host, policy, can, network)? };
+        let grant = match options.reach {
+            Reach::ReadOnly => self.egress.open_nothing(policy),
+            Reach::Policy => self.egress.open(&state.host, policy, can, network)?,
+        };
 
         let online = network.is_some() && !policy.network.is_empty();
         let mut additions = Additions { read_only, online, readable: options.readable, ..Additions::default() };

@@ -60,8 +60,8 @@ impl Loader {
         let shown = page.shown.clone();
         let result = self.clone().try_load(page).await.map_err(|failure| match failure {
             Failure::Other(text) => Failure::Other(self.one_line(&text)),
-            Failure::Refused(Refusal { subject, why }) => {
-                Failure::Refused(Refusal { subject: self.one_line(&subject), why: self.one_line(&why) })
+            Failure::Refused(refusal) => {
+                Failure::Refused(Refusal::new(self.one_line(&refusal.subject), self.one_line(&refusal.why)))
             }
         });
         Outcome { shown, result }

@@ -5,9 +5,9 @@ use std::os::unix::net::UnixListener;
 
 use serde_json::json;
 
-use super::fetch::fetch;
+use super::fetch::{FETCH, fetch};
 use super::internet::with_internet;
-use super::mock::{Mock, ok};
+use super::mock::{Mock, ok, redirect};
 use crate::harness::World;
 
 const SECRET: &str = "walrus-and-carpenter";
@@ -69,7 +69,31 @@ fn granted_values_are_redacted_from_replies_pages_and_the_store() {
         .lacks(SECRET)
         .lacks("oysters");
     let site = Mock::page("text/plain", format!("echoed {SECRET}"));
-    fetch(&world, &site.url(&format!("/?key={SECRET}"))).holds("echoed").lacks(SECRET);
+    fetch(&world, &site.url("/")).holds("echoed").lacks(SECRET);
+    world.write("deploy.log", format!("signed in with {SECRET}"));
+    let file = json!({"path": "deploy.log", "language": "shell", "code": "echo $FILE_CONTENT"});
+    world.server().call("ctx_execute_file", file).holds("signed in with [redacted").lacks(SECRET);
+}
+
+#[test]
+fn the_fetch_tool_sends_no_granted_value_in_any_part_of_a_url() {
+    let mut world = World::new();
+    world.set("OWN_KEY", SECRET).policy(OWN_GRANT);
+    let site =
+        Mock::new(|path| if path == "/away" { redirect(&format!("/?{SECRET}")) } else { ok("text/plain", "page") });
+    let (mut server, address) = (world.server(), site.address);
+    for url in [
+        format!("http://{address}/?key={SECRET}"),
+        format!("http://{address}/{}", SECRET.replace('-', "%2D")),
+        format!("http://me:{SECRET}@{address}/"),
+        format!("http://{}.localhost:{}/", SECRET.to_uppercase(), address.port()),
+        site.url("/away"),
+    ] {
+        server.call(FETCH, json!({"url": url})).holds("never sends").lacks(SECRET);
+    }
+    server.call(FETCH, json!({"url": site.url("/?key=public")})).holds("page");
+    assert_eq!(site.connections(), 2);
+    assert!(!String::from_utf8_lossy(&world.stored_bytes()).contains(SECRET));
 }
 
 #[test]

@@ -12,7 +12,7 @@ use rustls::ServerConfig;
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, RCODE, ResourceRecord, TYPE};
 
-use super::mock::Mock;
+use super::mock::{Mock, Request};
 use crate::harness::World;
 
 const INSIDE: &str = "CTXBOX_TEST_HAS_OWN_NETWORK";
@@ -80,9 +80,16 @@ impl Internet {
 
     /// Serves `name` at a public address of its own, over TLS if the port is 443.
     pub fn site(&self, name: &str, port: u16, answer: impl Fn(&str) -> Vec<u8> + Send + Sync + 'static) -> Mock {
+        self.service(name, port, move |request| answer(request.target()))
+    }
+
+    pub fn service(&self, name: &str, port: u16, answer: impl Fn(&Request) -> Vec<u8> + Send + Sync + 'static) -> Mock {
         let address = Ipv4Addr::new(203, 0, 113, 1 + self.names.lock().unwrap().len() as u8);
         self.name(name, address);
-        Mock::at(&format!("{address}:{port}"), (port == 443).then(|| self.tls(name)), answer)
+        let tls = (port == 443).then(|| self.tls(name));
+        Mock::serving(&format!("{address}:{port}"), tls, move |request, stream| {
+            drop(stream.write_all(&answer(request)))
+        })
     }
 
     pub fn was_asked_about(&self, name: &str) -> bool {
@@ -107,7 +114,7 @@ impl Internet {
         world
     }
 
-    fn tls(&self, name: &str) -> Arc<ServerConfig> {
+    pub fn tls(&self, name: &str) -> Arc<ServerConfig> {
         let key = KeyPair::generate().unwrap();
         let mut params = CertificateParams::new([name.to_owned()]).unwrap();
         params.use_authority_key_identifier_extension = true;

@@ -10,6 +10,27 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned};
 pub trait Stream: Read + Write {}
 impl<T: Read + Write> Stream for T {}
 
+pub struct Request {
+    /// The request line and the headers.
+    pub head: String,
+    pub body: Vec<u8>,
+}
+
+impl Request {
+    pub fn method(&self) -> &str {
+        self.head.split(' ').next().unwrap_or_default()
+    }
+
+    pub fn target(&self) -> &str {
+        self.head.split(' ').nth(1).unwrap_or_default()
+    }
+
+    pub fn header(&self, name: &str) -> &str {
+        let mut fields = self.head.lines().skip(1).filter_map(|line| line.split_once(':'));
+        fields.find(|(given, _)| given.eq_ignore_ascii_case(name)).map_or("", |(_, value)| value.trim())
+    }
+}
+
 pub struct Mock {
     pub address: SocketAddr,
     heads: Arc<Mutex<Vec<String>>>,
@@ -41,6 +62,14 @@ impl Mock {
         tls: Option<Arc<ServerConfig>>,
         serve: impl Fn(&str, &mut dyn Stream) + Send + Sync + 'static,
     ) -> Self {
+        Self::serving(address, tls, move |request, stream| serve(request.target(), stream))
+    }
+
+    pub fn serving(
+        address: &str,
+        tls: Option<Arc<ServerConfig>>,
+        serve: impl Fn(&Request, &mut dyn Stream) + Send + Sync + 'static,
+    ) -> Self {
         let listener = TcpListener::bind(address).unwrap();
         let mock = Self { address: listener.local_addr().unwrap(), heads: Arc::default(), connections: Arc::default() };
         let (heads, connections, serve) = (mock.heads.clone(), mock.connections.clone(), Arc::new(serve));
@@ -53,9 +82,9 @@ impl Mock {
                         Some(config) => Box::new(StreamOwned::new(ServerConnection::new(config).unwrap(), stream)),
                         None => Box::new(stream),
                     };
-                    let head = read_request(&mut stream);
-                    heads.lock().unwrap().push(head.clone());
-                    serve(head.split(' ').nth(1).unwrap_or_default(), &mut stream);
+                    let request = read_request(&mut stream);
+                    heads.lock().unwrap().push(request.head.clone());
+                    serve(&request, &mut stream);
                 });
             }
         });
@@ -76,12 +105,29 @@ impl Mock {
     }
 }
 
-fn read_request(stream: &mut dyn Stream) -> String {
+fn read_request(stream: &mut dyn Stream) -> Request {
     let mut reader = BufReader::new(stream);
     let lines: Vec<_> = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let length = lines.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
-    drop(reader.take(length.unwrap_or(0)).read_to_end(&mut Vec::new()));
-    lines.join("\n")
+    let mut request = Request { head: lines.join("\n"), body: Vec::new() };
+    if request.header("transfer-encoding") == "chunked" {
+        request.body = read_chunks(&mut reader);
+    } else {
+        drop(reader.take(request.header("content-length").parse().unwrap_or(0)).read_to_end(&mut request.body));
+    }
+    request
+}
+
+pub fn read_chunks(reader: &mut impl BufRead) -> Vec<u8> {
+    let mut body = Vec::new();
+    while let Some(Ok(line)) = reader.lines().next() {
+        let size = u64::from_str_radix(&line, 16).unwrap();
+        reader.take(size).read_to_end(&mut body).unwrap();
+        reader.skip_until(b'\n').unwrap();
+        if size == 0 {
+            break;
+        }
+    }
+    body
 }
 
 /// `headers` ends with a line break, unless it is empty.

@@ -35,7 +35,9 @@ fn a_listed_loopback_port_is_reachable_at_its_address_and_no_other_is() {
     }
     server.shell(&format!("curl -fsS http://localhost:{}", listed.address.port())).holds("page text");
     server.shell(&format!("curl -fsS {}", unlisted.url("/"))).lacks("page text");
-    server.shell(&format!("curl -fsS --noproxy '' {}", unlisted.url("/"))).holds("sandbox:").holds("network.allow");
+    server
+        .shell(&format!("curl -fsS --noproxy '' {}", unlisted.url("/")))
+        .holds(&format!("ctxbox allow host {}", unlisted.address));
     assert_eq!(unlisted.connections(), 0);
 }
 
@@ -234,11 +236,9 @@ fn the_tool_that_is_safe_to_approve_has_no_network() {
 }
 
 #[test]
-fn the_landlock_tier_refuses_a_network_grant_and_says_why() {
+fn with_no_broker_and_no_namespaces_a_network_grant_is_refused_with_the_reason() {
     let mut world = World::new();
-    world.set("CTXBOX_TIER", "landlock").server().shell("echo it ran").holds("it ran");
+    world.set("CTXBOX_TIER", "landlock").set("CTXBOX_BROKER", "off").server().shell("echo it ran").holds("it ran");
     world.policy("network.allow = ['example.com']");
-    assert!(
-        world.server().shell("echo it ran").lacks("it ran").holds("landlock tier").holds("user namespaces").is_error
-    );
+    assert!(world.server().shell("echo it ran").lacks("it ran").holds("no broker").holds("ctxbox doctor").is_error);
 }

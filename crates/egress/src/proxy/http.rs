@@ -1,41 +1,51 @@
-//! The HTTP side of the proxy: CONNECT, and plain requests with an absolute URL (RFC 9110, RFC 9112).
+//! Reads the HTTP requests that confined code sends: to the proxy, or through it to an injected credential's host.
 //!
 //! Each request on a connection is checked by itself, since a client may reuse one connection for many hosts.
 
-use std::convert::Infallible;
+use std::io;
 use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use futures_util::future::BoxFuture;
+use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
-use http_body_util::{Either, Full};
-use hyper::body::{Bytes, Incoming};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
 use hyper::ext::ReasonPhrase;
 use hyper::header::{self, HeaderMap, HeaderValue};
-use hyper::{Method, StatusCode, Uri, Version};
+use hyper::http::uri::Authority;
+use hyper::{Method, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 
-use super::{GREETING_TIMEOUT, Visit};
-use crate::root_cause;
+use super::forward::{Destination, Failure, Forwarder};
+use super::{GREETING_TIMEOUT, Password, Stream, Visit};
 use crate::rule::{ConnectError, Target};
+use crate::{Body, whole_body};
 
-pub const MAX_HEADER_BYTES: usize = 64 << 10;
-const HOP_BY_HOP: [&str; 7] =
-    ["connection", "proxy-connection", "keep-alive", "proxy-authorization", "proxy-authenticate", "te", "upgrade"];
+pub(super) const MAX_HEADER_BYTES: usize = 64 << 10;
 
 type Request = hyper::Request<Incoming>;
-type Response = hyper::Response<Either<Incoming, Full<Bytes>>>;
-/// Takes work that goes on after a response's head is sent. It runs in the connection's task, and so ends with it.
-type Later = mpsc::UnboundedSender<BoxFuture<'static, ()>>;
+type Response = hyper::Response<Body>;
 
-pub async fn serve(visit: Arc<Visit>, client: TcpStream) {
+/// What the client takes the other end for.
+pub(super) enum Role {
+    Proxy(Password),
+    Server(Destination),
+}
+
+pub(super) async fn serve(visit: Visit, role: Role, client: Box<dyn Stream>) {
     let (later, mut queue) = mpsc::unbounded_channel();
+    let shared = Arc::new((Forwarder::new(visit, later), role));
     let service = hyper::service::service_fn(move |request| {
-        respond(visit.clone(), later.clone(), request).map(Ok::<_, Infallible>)
+        let shared = shared.clone();
+        async move {
+            respond(&shared.0, &shared.1, request).await.or_else(|failure| match failure {
+                Failure::Connect(error @ ConnectError::Refused(_)) => Ok(message(StatusCode::FORBIDDEN, error)),
+                Failure::Connect(error) => Ok(message(StatusCode::BAD_GATEWAY, error)),
+                Failure::Stale => Err(io::Error::from(io::ErrorKind::ConnectionAborted)),
+            })
+        }
     });
     let connection = hyper::server::conn::http1::Builder::new()
         .timer(TokioTimer::new())
@@ -58,82 +68,56 @@ pub async fn serve(visit: Arc<Visit>, client: TcpStream) {
     tokio::join!(async move { drop(connection.await) }, rest);
 }
 
-async fn respond(visit: Arc<Visit>, later: Later, request: Request) -> Response {
-    if !visit.accepts(password(request.headers()).as_deref()) {
-        let mut response = message(StatusCode::PROXY_AUTHENTICATION_REQUIRED, "this proxy needs its password");
-        response.headers_mut().insert(header::PROXY_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"ctxbox\""));
-        return response;
+async fn respond(forwarder: &Forwarder, role: &Role, request: Request) -> Result<Response, Failure> {
+    let destination = match role {
+        Role::Server(_) if request.method() == Method::CONNECT => None,
+        Role::Server(destination) => Some(as_named_by(&request, destination)),
+        Role::Proxy(wanted) if !wanted.accepts(password(request.headers()).as_deref()) => {
+            let mut response = message(StatusCode::PROXY_AUTHENTICATION_REQUIRED, "this proxy needs its password");
+            response
+                .headers_mut()
+                .insert(header::PROXY_AUTHENTICATE, HeaderValue::from_static("Basic realm=\"ctxbox\""));
+            return Ok(response);
+        }
+        Role::Proxy(_) => destination_of(&request),
+    };
+    let Some(destination) = destination else {
+        return Ok(message(StatusCode::BAD_REQUEST, "this proxy takes CONNECT host:port, or an absolute http(s) URL"));
+    };
+    if request.method() != Method::CONNECT {
+        return forwarder.forward(destination, request.map(BodyExt::boxed_unsync)).await;
     }
-    let (uri, is_tunnel) = (request.uri(), request.method() == Method::CONNECT);
-    let port = if is_tunnel {
-        uri.port_u16()
-    } else {
-        (uri.scheme_str() == Some("http")).then(|| uri.port_u16().unwrap_or(80))
+    let (visit, tunnel) = (forwarder.visit.clone(), forwarder.visit.tunnel(&destination.target).await?);
+    forwarder.later(async move {
+        if let Ok(client) = hyper::upgrade::on(request).await {
+            visit.relay(TokioIo::new(client), tunnel).await;
+        }
+    });
+    Ok(Response::default())
+}
+
+/// Besides the forms of RFC 9112, libraries send an absolute `https://` or `ws://` URL, and CONNECT with no port.
+fn destination_of(request: &Request) -> Option<Destination> {
+    let uri = request.uri();
+    let is_tls = match uri.scheme_str() {
+        Some("http" | "ws") => false,
+        Some("https" | "wss") => true,
+        None if request.method() == Method::CONNECT => true,
+        _ => return None,
     };
-    let Some(target) = uri.host().zip(port).and_then(|(host, port)| Target::new(host, port)) else {
-        return message(StatusCode::BAD_REQUEST, "this proxy takes CONNECT host:port, or an absolute http:// URL");
-    };
-    let outcome = if is_tunnel {
-        tunnel(visit, later, target, request).await
-    } else {
-        forward(visit, later, target, request).await
-    };
-    outcome.unwrap_or_else(|error| match error {
-        ConnectError::Refused(_) => message(StatusCode::FORBIDDEN, error),
-        _ => message(StatusCode::BAD_GATEWAY, error),
+    Some(Destination {
+        target: Target::new(uri.host()?, uri.port_u16().unwrap_or(if is_tls { 443 } else { 80 }))?,
+        is_tls,
     })
 }
 
-async fn tunnel(visit: Arc<Visit>, later: Later, target: Target, request: Request) -> Result<Response, ConnectError> {
-    let tunnel = visit.gate.tunnel(&target, Some(&visit.refusals)).await?;
-    let relay = async move {
-        if let Ok(client) = hyper::upgrade::on(request).await {
-            visit.gate.relay(TokioIo::new(client), tunnel).await;
-        }
-    };
-    // The queue outlives every request.
-    later.send(relay.boxed()).ok();
-    Ok(Response::new(Either::Right(Full::default())))
-}
-
-async fn forward(
-    visit: Arc<Visit>,
-    later: Later,
-    target: Target,
-    mut request: Request,
-) -> Result<Response, ConnectError> {
-    let route = visit.gate.route(&target, "http", Some(&visit.refusals)).await?;
-    let failed = |error: &dyn std::error::Error| route.unreachable(root_cause(error));
-
-    // The server must hear the name that was checked, whatever the client's Host header says.
-    let authority = if target.port == 80 { target.host.to_string() } else { target.to_string() };
-    let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
-    let mut uri = Uri::builder().path_and_query(path);
-    remove_hop_by_hop(request.headers_mut());
-    request.headers_mut().insert(header::HOST, authority.parse().map_err(|error| failed(&error))?);
-    if let Some(upstream) = route.http_upstream() {
-        uri = uri.scheme("http").authority(authority);
-        request.headers_mut().extend(upstream.basic_auth().map(|login| (header::PROXY_AUTHORIZATION, login.clone())));
-    }
-    *request.uri_mut() = uri.build().map_err(|error| failed(&error))?;
-
-    let server = TokioIo::new(route.connect_for_http().await?);
-    let handshake = hyper::client::conn::http1::Builder::new().preserve_header_case(true).handshake(server).await;
-    let (mut sender, connection) = handshake.map_err(|error| failed(&error))?;
-    let checked = route.clone();
-    later.send(async move { visit.gate.while_allowed(&checked, connection).await }.boxed()).ok();
-    let mut response = sender.send_request(request).await.map_err(|error| failed(&error))?;
-    remove_hop_by_hop(response.headers_mut());
-    *response.version_mut() = Version::HTTP_11;
-    Ok(response.map(Either::Left))
-}
-
-fn remove_hop_by_hop(headers: &mut HeaderMap) {
-    let listed = headers.get_all(header::CONNECTION).iter().filter_map(|value| value.to_str().ok());
-    let named: Vec<_> = listed.flat_map(|value| value.split(',')).map(|name| name.trim().to_owned()).collect();
-    for name in named.iter().map(String::as_str).chain(HOP_BY_HOP) {
-        headers.remove(name);
-    }
+/// A forwarded port does not tell which name of this machine the client used, and the server's certificate may have
+/// only that one.
+fn as_named_by(request: &Request, destination: &Destination) -> Destination {
+    let authority = request.headers().get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let named = authority.and_then(|authority| Target::new(authority.host(), destination.target.port));
+    let same = named.filter(|named| named.host.is_this_machine() && destination.target.host.is_this_machine());
+    Destination { target: same.unwrap_or_else(|| destination.target.clone()), ..*destination }
 }
 
 fn password(headers: &HeaderMap) -> Option<Vec<u8>> {
@@ -143,7 +127,7 @@ fn password(headers: &HeaderMap) -> Option<Vec<u8>> {
 }
 
 fn message(status: StatusCode, text: impl std::fmt::Display) -> Response {
-    let mut response = Response::new(Either::Right(format!("ctxbox: {text}\n").into()));
+    let mut response = Response::new(whole_body(format!("ctxbox: {text}\n")));
     *response.status_mut() = status;
     // Of a failed CONNECT, clients report the status line at most.
     if let Ok(reason) = ReasonPhrase::try_from(text.to_string()) {

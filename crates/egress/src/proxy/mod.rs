@@ -7,32 +7,39 @@
 //! - a listener at each listed loopback port;
 //! - for programs that ignore those variables, a DNS responder that gives each allowed name a loopback address.
 //!
-//! The last two have fixed addresses, so the runs of a session share them as one [`Bridge`].
+//! The last two have fixed addresses, so the runs of a session share them as one [`Bridge`]. Where code shares the
+//! host's loopback, the entrance is there and has a password, and there is no bridge.
 
 mod bridge;
+mod forward;
 mod gate;
 mod http;
 mod names;
 mod ports;
+mod record;
 mod socks;
 mod tasks;
+mod visit;
 
 #[cfg(test)]
 mod tests;
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
 use std::sync::Arc;
 use std::time::Duration;
 
 use subtle::ConstantTimeEq;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 pub use bridge::Bridge;
-pub use gate::{Gate, Refusals};
-pub use names::RESOLVER;
-use tasks::Tasks;
+pub use gate::Gate;
+pub(crate) use names::RESOLVER;
+pub(crate) use ports::{Redirect, listed_ports};
+pub use record::Record;
+pub(crate) use tasks::Tasks;
+use visit::Visit;
 
 /// How long a client may take to say where it wants to go.
 const GREETING_TIMEOUT: Duration = Duration::from_secs(30);
@@ -45,63 +52,58 @@ pub trait Inside: Send + Sync {
     fn bind_udp(&self, address: SocketAddr) -> io::Result<UdpSocket>;
 }
 
+trait Stream: AsyncRead + AsyncWrite + Unpin + Send + 'static {}
+
+impl<T: AsyncRead + AsyncWrite + Unpin + Send + 'static> Stream for T {}
+
 /// One run's proxy. Dropping it closes the listener and its connections.
 pub struct Entrance {
     pub address: SocketAddr,
-    visit: Arc<Visit>,
+    password: Password,
     _tasks: Tasks,
 }
 
-/// What the connections of one run share.
-struct Visit {
-    gate: Arc<Gate>,
-    refusals: Arc<Refusals>,
-    password: Option<String>,
-}
+#[derive(Clone)]
+struct Password(Option<String>);
 
 impl Entrance {
-    pub fn inside(inside: &dyn Inside, gate: Arc<Gate>, refusals: Arc<Refusals>) -> io::Result<Self> {
-        Self::serve(inside.listen_tcp(ANY_LOOPBACK_PORT)?, Visit { gate, refusals, password: None })
+    pub fn inside(inside: &dyn Inside, gate: Arc<Gate>, record: Arc<Record>) -> io::Result<Self> {
+        Self::serve(inside.listen_tcp(ANY_LOOPBACK_PORT)?, Visit { gate, record: Some(record) }, Password(None))
     }
 
     /// For a sandbox that shares the host's loopback, where any local process could connect.
-    pub fn on_host(gate: Arc<Gate>, refusals: Arc<Refusals>) -> io::Result<Self> {
-        let mut secret = [0; 16];
-        File::open("/dev/urandom")?.read_exact(&mut secret)?;
-        Self::serve(
-            TcpListener::bind(ANY_LOOPBACK_PORT)?,
-            Visit { gate, refusals, password: Some(hex::encode(secret)) },
-        )
+    pub(crate) fn on_host(gate: Arc<Gate>, record: Arc<Record>) -> io::Result<Self> {
+        let password = Password(Some(hex::encode(crate::random(16)?)));
+        Self::serve(TcpListener::bind(ANY_LOOPBACK_PORT)?, Visit { gate, record: Some(record) }, password)
     }
 
-    fn serve(listener: TcpListener, visit: Visit) -> io::Result<Self> {
-        let (address, visit, tasks) = (listener.local_addr()?, Arc::new(visit), Tasks::default());
-        let shared = visit.clone();
-        tasks.accept(listener, visit.gate.clone(), move |client| shared.clone().greet(client))?;
-        Ok(Self { address, visit, _tasks: tasks })
+    fn serve(listener: TcpListener, visit: Visit, password: Password) -> io::Result<Self> {
+        let (address, wanted, tasks) = (listener.local_addr()?, password.clone(), Tasks::default());
+        tasks.accept(listener, visit.gate.places(), move |client| greet(visit.clone(), wanted.clone(), client))?;
+        Ok(Self { address, password, _tasks: tasks })
     }
 
-    pub fn password(&self) -> Option<&str> {
-        self.visit.password.as_deref()
+    pub(crate) fn password(&self) -> Option<&str> {
+        self.password.0.as_deref()
     }
 
-    pub fn url(&self) -> String {
+    pub(crate) fn url(&self) -> String {
         let login = self.password().map(|password| format!("ctxbox:{password}@")).unwrap_or_default();
         format!("http://{login}{}", self.address)
     }
 }
 
-impl Visit {
-    async fn greet(self: Arc<Self>, client: TcpStream) {
-        let mut first = [0];
-        match tokio::time::timeout(GREETING_TIMEOUT, client.peek(&mut first)).await {
-            Ok(Ok(1)) if first == [socks::VERSION] => drop(socks::serve(&self, client).await),
-            Ok(Ok(1)) => http::serve(self, client).await,
-            _ => {}
-        }
+async fn greet(visit: Visit, password: Password, client: TcpStream) {
+    let mut first = [0];
+    match tokio::time::timeout(GREETING_TIMEOUT, client.peek(&mut first)).await {
+        Ok(Ok(1)) if first == [socks::VERSION] => drop(socks::serve(visit, &password, client).await),
+        Ok(Ok(1)) => http::serve(visit, http::Role::Proxy(password), Box::new(client)).await,
+        _ => {}
     }
+}
 
+impl Password {
     fn accepts(&self, given: Option<&[u8]>) -> bool {
-        self.password.as_ref().is_none_or(|password| given.is_some_and(|given| given.ct_eq(password.as_bytes()).into()))
+        self.0.as_ref().is_none_or(|password| given.is_some_and(|given| given.ct_eq(password.as_bytes()).into()))
     }
 }

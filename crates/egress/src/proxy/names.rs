@@ -14,19 +14,18 @@ use tokio::net::UdpSocket;
 
 use super::bridge::forward;
 use super::{Gate, Inside, Tasks};
-use crate::rule::{Refusal, Target};
+use crate::rule::{Refusal, Target, WEB_PORTS};
 use crate::runtime;
 use ctxbox_policy::hosts::HostName;
 
-pub const RESOLVER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 53);
+pub(crate) const RESOLVER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 53);
 const DNS_PORT: u16 = 53;
 const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 77, 0, 1);
-const WEB_PORTS: [u16; 2] = [80, 443];
 /// Each takes a descriptor.
 const MAX_LISTENERS: usize = 256;
 const MAX_QUERY_BYTES: usize = 1232;
 
-pub struct Names {
+pub(super) struct Names {
     inside: Arc<dyn Inside>,
     gate: Arc<Gate>,
     tasks: Arc<Tasks>,
@@ -34,7 +33,7 @@ pub struct Names {
     listening: HashSet<SocketAddr>,
 }
 
-pub fn serve(mut names: Names) -> io::Result<()> {
+pub(super) fn serve(mut names: Names) -> io::Result<()> {
     let socket = names.inside.bind_udp((RESOLVER, DNS_PORT).into())?;
     socket.set_nonblocking(true)?;
     let socket = runtime::within(|| UdpSocket::from_std(socket))?;
@@ -73,7 +72,7 @@ impl Names {
                 *reply.rcode_mut() = RCODE::NameError;
                 // Programs look up bare machine names in passing, which is no attempt to get out.
                 if let Some(Err(refusal)) = refused.filter(|_| wants_address && name.contains('.')) {
-                    self.gate.tell_every_run(&refusal);
+                    self.gate.tell_every_run(|run| run.refuse(&refusal));
                 }
             }
         }
@@ -85,12 +84,18 @@ impl Names {
             return Ok(Ipv4Addr::LOCALHOST);
         }
         let rule = self.gate.rule();
-        rule.check_host(&host, None)?;
+        // The user is asked when code connects, since a look-up gives up within seconds.
+        let may_ask = rule.question_for(&Target { host: host.clone(), port: 443 }).is_some();
+        if !may_ask {
+            rule.check_host(&host, None)?;
+        }
         let next = Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + self.addresses.len() as u32);
         let address = self.addresses.get(&host).copied().unwrap_or(next);
-        let local = super::ports::forwarded(&rule.hosts).into_iter().map(|address| address.port());
+        let local = super::listed_ports(&rule).into_keys();
         let candidates = rule.hosts.ports().chain(local).chain(WEB_PORTS);
-        let ports: BTreeSet<_> = candidates.filter(|port| rule.hosts.allows(&host, Some(*port))).collect();
+        let ports: BTreeSet<_> = candidates
+            .filter(|port| rule.hosts.allows(&host, Some(*port)) || may_ask && WEB_PORTS.contains(port))
+            .collect();
         let (mut is_served, mut why) = (false, String::new());
         for port in ports {
             match self.listen((address, port).into(), Target { host: host.clone(), port }) {
@@ -100,7 +105,7 @@ impl Names {
             }
         }
         if !is_served {
-            return Err(Refusal { subject: host.to_string(), why });
+            return Err(Refusal::new(host, why));
         }
         self.addresses.insert(host, address);
         Ok(address)

@@ -6,10 +6,10 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use super::{GREETING_TIMEOUT, Visit};
+use super::{GREETING_TIMEOUT, Password, Visit};
 use crate::rule::{ConnectError, Target};
 
-pub const VERSION: u8 = 5;
+pub(super) const VERSION: u8 = 5;
 const NO_PASSWORD: u8 = 0;
 const PASSWORD: u8 = 2;
 const NO_METHOD: u8 = 0xff;
@@ -28,19 +28,19 @@ enum Outcome {
     UnknownAddress = 8,
 }
 
-pub async fn serve(visit: &Visit, mut client: TcpStream) -> io::Result<()> {
+pub(super) async fn serve(visit: Visit, password: &Password, mut client: TcpStream) -> io::Result<()> {
     let greeting = async {
-        log_in(visit, &mut client).await?;
+        log_in(password, &mut client).await?;
         read_request(&mut client).await
     };
     let target = match tokio::time::timeout(GREETING_TIMEOUT, greeting).await?? {
         Ok(target) => target,
         Err(outcome) => return reply(&mut client, outcome).await,
     };
-    match visit.gate.tunnel(&target, Some(&visit.refusals)).await {
+    match visit.tunnel(&target).await {
         Ok(tunnel) => {
             reply(&mut client, Outcome::Connected).await?;
-            visit.gate.relay(client, tunnel).await;
+            visit.relay(client, tunnel).await;
             Ok(())
         }
         Err(ConnectError::Refused(_)) => reply(&mut client, Outcome::NotAllowed).await,
@@ -48,15 +48,15 @@ pub async fn serve(visit: &Visit, mut client: TcpStream) -> io::Result<()> {
     }
 }
 
-async fn log_in(visit: &Visit, client: &mut TcpStream) -> io::Result<()> {
+async fn log_in(password: &Password, client: &mut TcpStream) -> io::Result<()> {
     client.read_u8().await?;
-    let method = if visit.accepts(None) { NO_PASSWORD } else { PASSWORD };
+    let method = if password.accepts(None) { NO_PASSWORD } else { PASSWORD };
     let mut accepted = read_counted(client).await?.contains(&method);
     client.write_all(&[VERSION, if accepted { method } else { NO_METHOD }]).await?;
     if accepted && method == PASSWORD {
         client.read_u8().await?;
         let _user = read_counted(client).await?;
-        accepted = visit.accepts(Some(&read_counted(client).await?));
+        accepted = password.accepts(Some(&read_counted(client).await?));
         client.write_all(&[PASSWORD_VERSION, u8::from(!accepted)]).await?;
     }
     if accepted { Ok(()) } else { Err(io::ErrorKind::PermissionDenied.into()) }

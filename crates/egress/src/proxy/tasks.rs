@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use super::Gate;
 use crate::runtime;
 use ctxbox_sandbox::lock::locked;
 
@@ -17,7 +17,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// Dropping it tells the tasks to end.
 #[derive(Default)]
-pub struct Tasks {
+pub(crate) struct Tasks {
     stop: CancellationToken,
     /// Those that hold a bound socket.
     listening: Mutex<Vec<JoinHandle<Option<()>>>>,
@@ -30,11 +30,11 @@ impl Tasks {
         Ok(())
     }
 
-    /// Serves each connection. Past the gate's limit, further ones wait in the kernel's queue.
+    /// Serves each connection. With all `places` taken, further ones wait in the kernel's queue.
     pub fn accept<Serving: Future<Output = ()> + Send + 'static>(
         &self,
         listener: std::net::TcpListener,
-        gate: Arc<Gate>,
+        places: Arc<Semaphore>,
         serve: impl Fn(TcpStream) -> Serving + Send + 'static,
     ) -> io::Result<()> {
         listener.set_nonblocking(true)?;
@@ -48,7 +48,7 @@ impl Tasks {
                 };
                 // Only a matter of latency.
                 client.set_nodelay(true).ok();
-                let place = gate.wait_for_place().await;
+                let place = places.clone().acquire_owned().await;
                 let serving = stop.clone().run_until_cancelled_owned(serve(client));
                 tokio::spawn(async move {
                     serving.await;

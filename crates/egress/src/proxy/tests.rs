@@ -1,6 +1,6 @@
 //! The protocols, spoken to an entrance on loopback. Every target is a listener that the test holds.
 
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 
 use base64::Engine;
@@ -14,6 +14,8 @@ use ctxbox_policy::hosts::HostList;
 
 struct Setup {
     entrance: Entrance,
+    gate: Arc<Gate>,
+    record: Arc<Record>,
     server: TcpListener,
     target: SocketAddr,
 }
@@ -28,7 +30,8 @@ impl Setup {
         let target = server.local_addr().unwrap();
         let host = Host::from_variables([("HOME".to_owned(), "/nowhere".to_owned())]).unwrap();
         let gate = Gate::new(rule(&[&target.to_string()]), Upstream::of(&host).unwrap());
-        Self { entrance: Entrance::on_host(gate, Arc::default()).unwrap(), server, target }
+        let record = Arc::<Record>::default();
+        Self { entrance: Entrance::on_host(gate.clone(), record.clone()).unwrap(), gate, record, server, target }
     }
 
     fn client(&self) -> TcpStream {
@@ -101,13 +104,13 @@ fn each_request_on_a_connection_is_checked_and_carries_the_checked_host() {
     let address = unlisted.local_addr().unwrap();
     write!(client, "GET http://{address}/ HTTP/1.1\r\nHost: {}\r\n{}\r\n", setup.target, setup.login()).unwrap();
     assert!(read_head(&client).starts_with("HTTP/1.1 403"));
-    assert_eq!(setup.entrance.visit.refusals.list()[0].subject, address.to_string());
+    assert_eq!(setup.record.refusals()[0].subject, address.to_string());
 }
 
 #[test]
 fn a_failed_tunnel_says_why_in_its_status_line() {
     let setup = Setup::new();
-    setup.entrance.visit.gate.set_rule(rule(&["example.com"]));
+    setup.gate.set_rule(rule(&["example.com"]));
     let head = setup.connect(&setup.login()).1;
     assert!(head.starts_with(&format!("HTTP/1.1 403 {} was refused: add", setup.target)), "{head}");
 }
@@ -123,10 +126,7 @@ fn headers_are_bounded() {
 #[test]
 fn a_connection_past_the_limit_waits_for_a_free_place() {
     let setup = Setup::new();
-    let gate = setup.entrance.visit.gate.clone();
-    let taking =
-        async move { futures_util::future::join_all((1..gate::MAX_CONNECTIONS).map(|_| gate.wait_for_place())).await };
-    let _taken = crate::runtime::wait(taking).unwrap();
+    let _taken = setup.gate.places().try_acquire_many_owned(gate::MAX_CONNECTIONS as u32 - 1).unwrap();
     let last = setup.client();
     let mut waiting = setup.client();
     waiting.write_all(b"GET / HTTP/1.1\r\n\r\n").unwrap();
@@ -142,10 +142,10 @@ fn a_tunnel_ends_when_its_host_leaves_the_rule_and_not_before() {
     let setup = Setup::new();
     let (mut client, _) = setup.connect(&setup.login());
     let (mut served, _) = setup.server.accept().unwrap();
-    setup.entrance.visit.gate.set_rule(rule(&[&setup.target.to_string(), "example.com"]));
+    setup.gate.set_rule(rule(&[&setup.target.to_string(), "example.com"]));
     served.write_all(b"x").unwrap();
     client.read_exact(&mut [0]).unwrap();
-    setup.entrance.visit.gate.set_rule(rule(&["example.com"]));
+    setup.gate.set_rule(rule(&["example.com"]));
     assert!(is_closed(&client));
 }
 
@@ -156,4 +156,33 @@ fn a_tunnel_ends_with_its_run() {
     assert!(head.starts_with("HTTP/1.1 200"));
     drop(setup.entrance);
     assert!(is_closed(&client));
+}
+
+#[test]
+fn each_form_of_a_request_that_libraries_send_is_served() {
+    for (line, heard) in
+        [("GET http://@?a", "GET /?a"), ("GET HTTP://me:pw@@", "GET /"), ("GET ws://@/chat", "GET /chat")]
+    {
+        let setup = Setup::new();
+        let (before, after) = line.rsplit_once('@').unwrap();
+        let mut client = setup.client();
+        write!(client, "{before}{}{after} HTTP/1.0\r\n{}\r\n", setup.target, setup.login()).unwrap();
+        assert!(read_head(&setup.server.accept().unwrap().0).starts_with(&format!("{heard} HTTP/1.")), "{line}");
+    }
+}
+
+#[test]
+fn an_upgraded_connection_carries_bytes_both_ways_and_is_counted() {
+    let setup = Setup::new();
+    let (mut client, upgrade) = (setup.client(), "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n");
+    write!(client, "GET http://{}/ HTTP/1.1\r\n{}{upgrade}", setup.target, setup.login()).unwrap();
+    let (mut served, _) = setup.server.accept().unwrap();
+    assert!(read_head(&served).contains("Upgrade: websocket"));
+    write!(served, "HTTP/1.1 101 Switching Protocols\r\n{upgrade}").unwrap();
+    assert!(read_head(&client).starts_with("HTTP/1.1 101"));
+    client.write_all(b"ping\n\n").unwrap();
+    assert_eq!(read_head(&served), "ping");
+    served.write_all(b"pong\n\n").unwrap();
+    assert_eq!(read_head(&client), "pong");
+    assert_eq!(setup.record.connections(), [(setup.target.to_string(), 1)].into());
 }

@@ -122,3 +122,35 @@ fn an_upstream_proxy_may_resolve_a_name_but_does_not_excuse_a_known_address() {
     assert!(route_via(&rule, "a.test", 80, upstream()).unwrap_err().contains("10.0.0.5"));
     assert!(route_via(&strict(rule), "a.test", 80, upstream()).unwrap_err().contains("CTX_FETCH_STRICT"));
 }
+
+#[test]
+fn with_private_addresses_listed_the_fetch_tool_is_held_as_code_is() {
+    let rule = rule(Client::Fetch, &["*", "10.0.0.6"], &[&["10.0.0.5"], &["10.0.0.6"], &["203.0.113.7"]]);
+    let rule = Rule { private: PrivateAddresses::Listed, ..rule };
+    assert!(route(&rule, "a.test", 80).unwrap_err().contains("add \"10.0.0.5:80\" to fetch.allow"));
+    assert!(route(&rule, "b.test", 80).is_ok() && route(&rule, "c.test", 80).is_ok());
+    assert!(route(&rule, "localhost", 80).is_err() && route(&rule, OWN_ADDRESS, 80).is_err());
+}
+
+#[test]
+fn the_user_is_asked_only_about_what_a_yes_would_open() {
+    let mut rule = Rule { asks: true, ..rule(Client::Code, &["listed.test"], &[]) };
+    rule.hosts = rule.hosts.except(HostList::parse_denials(["denied.test"]).unwrap());
+    let question = |host, port| rule.question_for(&Target::new(host, port).unwrap());
+    assert_eq!(question("a.test", 443).unwrap(), "a.test");
+    assert_eq!(question("a.test", 5432).unwrap(), "a.test:5432");
+    assert_eq!(question("203.0.113.7", 443).unwrap(), "203.0.113.7:443");
+    for host in [
+        "listed.test",
+        "denied.test",
+        "localhost",
+        "a.localhost",
+        "nas",
+        "10.0.0.5",
+        "169.254.169.254",
+        "metadata.goog",
+        OWN_ADDRESS,
+    ] {
+        assert_eq!(question(host, 80), None, "{host}");
+    }
+}

@@ -2,12 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::{Credential, Gathered, values};
+use super::{Credential, Gathered, SHORTEST_SECRET, values};
 use crate::environment::names_variable;
 use crate::{Policy, Refusal};
-
-/// A shorter value occurs in ordinary text by chance, where the proxy would replace it.
-const SHORTEST_VALUE: usize = 6;
 
 /// An entry of `credentials.inject`.
 #[derive(Debug, Clone)]
@@ -19,8 +16,9 @@ pub struct Injected {
 }
 
 /// A secret as a file or variable has it, and as a program that read it would send it.
-#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SecretValue {
+    /// The variable, or the key among `secret_keys`.
+    pub name: String,
     pub written: String,
     pub sent: String,
 }
@@ -69,17 +67,17 @@ impl Policy {
         if let Some(path) = own.readable.first() {
             return Err(format!("{} is not below ~, so no copy can take its place", path.display()));
         }
-        let too_short = |what: String| format!("{what} has under {SHORTEST_VALUE} bytes, too few to replace safely");
+        let too_short = |what: String| format!("{what} has under {SHORTEST_SECRET} bytes, too few to replace safely");
         let mut found = Vec::new();
         for (name, value) in &own.variables {
             if credential.variables.iter().any(|pattern| names_variable(pattern, name)) {
                 check_sendable(&format!("${name}"), value)?;
                 // A value that was pasted or read from a file may end in a line break.
                 let value = value.trim().to_owned();
-                if value.len() < SHORTEST_VALUE {
+                if value.len() < SHORTEST_SECRET {
                     return Err(too_short(format!("${name}")) + "; if it is no secret, move it to `settings`");
                 }
-                found.push(SecretValue { written: value.clone(), sent: value });
+                found.push(SecretValue { name: name.clone(), written: value.clone(), sent: value });
             }
         }
         for (place, content) in &own.home_files {
@@ -88,7 +86,7 @@ impl Policy {
             let text = text.ok_or_else(|| format!("{file} is not UTF-8 text, so its secrets cannot be replaced"))?;
             check_sendable(&file, text)?;
             for value in values::to_replace(text.trim_start_matches('\u{feff}'), credential) {
-                if value.sent.len() >= SHORTEST_VALUE {
+                if value.sent.len() >= SHORTEST_SECRET {
                     found.push(value);
                 } else if !credential.secret_keys.is_empty() && !value.sent.is_empty() {
                     return Err(too_short(format!("a secret in {file}")));

@@ -3,7 +3,7 @@
 //! JSON, YAML, TOML, INI and dotenv files all write `key: value` or `key = value`, as does the JSON inside gcloud's
 //! database. Any other line is taken as bare words, as in a token file or a `.netrc`.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -16,15 +16,24 @@ const SHORTEST_PART: usize = 8;
 const PART_SEPARATORS: [char; 6] = [' ', '\t', ':', '@', ',', '"'];
 const NOT_SECRET: [&str; 3] = ["password", "localhost", "username"];
 
-static PAIR: LazyLock<Regex> = LazyLock::new(|| {
-    let quoted = r#""(?:[^"\\\n]|\\.)*"|'[^'\n]*'"#;
-    Regex::new(&format!(r#"([A-Za-z0-9_.-]+)["']?[ \t]*[:=][ \t]*({quoted}|[^ \t\r\n{{\[][^\r\n]*)"#))
-        .expect("the pattern is fixed")
+const KEY_PATTERN: &str = r#"([A-Za-z0-9_.-]+)["']?[ \t]*[:=]"#;
+const QUOTED: &str = r#""(?:[^"\\\n]|\\.)*"|'[^'\n]*'"#;
+const BARE: &str = r"[^ \t\r\n{\[][^\r\n]*";
+
+static PAIR: LazyLock<Regex> = LazyLock::new(|| fixed(&format!(r"{KEY_PATTERN}[ \t]*({QUOTED}|{BARE})")));
+static KEY: LazyLock<Regex> = LazyLock::new(|| fixed(KEY_PATTERN));
+/// What follows a key. JSON and YAML may have it on the next line.
+static VALUE: LazyLock<Regex> = LazyLock::new(|| {
+    fixed(&format!(r"\A(?:[ \t]*({QUOTED}|{BARE})|\s*\n[ \t]+({QUOTED}|[^\s:={{\[]+)[ \t,]*(?mR:$))"))
 });
+
+fn fixed(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is fixed")
+}
 
 pub fn secrets(text: &str, credential: &Credential) -> Vec<String> {
     if !credential.secret_keys.is_empty() {
-        return values_of(text, &credential.secret_keys).collect();
+        return values_of(text, &credential.secret_keys).map(|(_, value)| value).collect();
     }
     let mut secrets = Vec::new();
     for line in text.lines().map(str::trim).filter(|line| !line.starts_with('#')) {
@@ -45,11 +54,18 @@ pub fn secrets(text: &str, credential: &Credential) -> Vec<String> {
 
 /// The secrets to put stand-ins for. Of a line such as `login me password X`, that is `X`: the rest must stay readable.
 pub fn to_replace(text: &str, credential: &Credential) -> Vec<SecretValue> {
+    // A setting that is commented out may hold a secret that is still good.
+    let settings =
+        text.lines().map(|line| if PAIR.is_match(line) { line.trim_start_matches(['#', ' ']) } else { line });
+    let text =
+        &if credential.secret_keys.is_empty() { settings.collect::<Vec<_>>().join("\n") } else { text.to_owned() };
     let all: HashSet<_> = secrets(text, credential).into_iter().collect();
+    let names: HashMap<_, _> = values_of(text, &credential.secret_keys).map(|(name, value)| (value, name)).collect();
     let has_secret_part = |value: &str| value.split(PART_SEPARATORS).any(|part| part != value && all.contains(part));
     let value = |written: &String| {
         let unescaped = serde_json::from_str(&format!("\"{written}\"")).ok().filter(|read| all.contains(read));
-        SecretValue { written: written.clone(), sent: unescaped.unwrap_or_else(|| written.clone()) }
+        let name = names.get(written).copied().unwrap_or_default().to_owned();
+        SecretValue { name, written: written.clone(), sent: unescaped.unwrap_or_else(|| written.clone()) }
     };
     all.iter().filter(|value| !has_secret_part(value)).map(value).collect()
 }
@@ -57,7 +73,7 @@ pub fn to_replace(text: &str, credential: &Credential) -> Vec<SecretValue> {
 /// The hosts of the URLs under `keys`.
 pub fn hosts(text: &str, keys: &[String]) -> Vec<String> {
     let text: String = text.split_inclusive('\n').filter(|line| !line.trim_start().starts_with('#')).collect();
-    values_of(&text, keys).filter_map(|value| host_of(&value)).collect()
+    values_of(&text, keys).filter_map(|(_, value)| host_of(&value)).collect()
 }
 
 pub fn host_of(url: &str) -> Option<String> {
@@ -65,9 +81,14 @@ pub fn host_of(url: &str) -> Option<String> {
     Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?))
 }
 
-fn values_of(text: &str, keys: &[String]) -> impl Iterator<Item = String> {
-    let wanted = PAIR.captures_iter(text).filter(|pair| keys.iter().any(|key| key.eq_ignore_ascii_case(&pair[1])));
-    wanted.flat_map(|pair| spellings(&pair[2]))
+/// Each spelling of each value under one of `keys`, with that key.
+fn values_of<'a>(text: &'a str, keys: &'a [String]) -> impl Iterator<Item = (&'a str, String)> {
+    let found = KEY.captures_iter(text).filter_map(|key| {
+        let name = keys.iter().find(|name| name.eq_ignore_ascii_case(&key[1]))?;
+        let value = VALUE.captures(&text[key.get_match().end()..])?;
+        Some((name.as_str(), spellings(value.get(1).or(value.get(2))?.as_str())))
+    });
+    found.flat_map(|(name, values)| values.into_iter().map(move |value| (name, value)))
 }
 
 /// A value as the file has it, and as a program that read the file would print it.
@@ -114,6 +135,27 @@ mod tests {
             assert!(found.iter().any(|secret| secret == "c2VjcmV0dmFsdWU="), "{text}: {found:?}");
             assert!(!found.iter().any(|secret| ["account", "password", "api.example.com"].contains(&&**secret)));
         }
+    }
+
+    #[test]
+    fn a_secret_is_found_after_a_bare_value_and_on_the_next_line() {
+        let cache = r#"{"expiresIn": 3600, "refreshToken": "first-value"}"#;
+        assert_eq!(secrets(cache, &built_in()["aws"]), ["first-value"]);
+        assert_eq!(secrets("a:\r\n  oauth_token:\r\n    next-line\r\n", &built_in()["gh"]), ["next-line"]);
+        assert!(secrets("a:\n  oauth_token:\n  user: octocat\n", &built_in()["gh"]).is_empty());
+    }
+
+    #[test]
+    fn a_stand_in_takes_the_place_of_the_secret_and_not_of_its_line() {
+        let replaced = |text| {
+            let mut values: Vec<_> =
+                to_replace(text, &Credential::default()).into_iter().map(|one| [one.written, one.sent]).collect();
+            values.sort();
+            values
+        };
+        assert_eq!(replaced("machine a.test login me password s3cr3t-value"), [["s3cr3t-value"; 2]]);
+        assert_eq!(replaced("# the production key\n# old = earlier-value\n"), [["earlier-value"; 2]]);
+        assert_eq!(replaced(r#"{"key": "abc\/defgh"}"#), [["abc/defgh"; 2], ["abc\\/defgh", "abc/defgh"]]);
     }
 
     #[test]

@@ -32,6 +32,16 @@ impl HostName {
         }
     }
 
+    /// `localhost`, or one of its two addresses.
+    pub fn is_this_machine(&self) -> bool {
+        self.is_localhost() || matches!(self, Self::Address(address) if LOCALHOST.contains(address))
+    }
+
+    /// As a certificate has it.
+    pub fn without_brackets(&self) -> String {
+        self.to_string().trim_matches(['[', ']']).to_owned()
+    }
+
     pub fn is_localhost(&self) -> bool {
         matches!(self, Self::Name(name) if name == "localhost")
     }
