@@ -1,10 +1,12 @@
 //! MCP over streamable HTTP, for one workspace and one trust domain.
 //!
-//! This file accepts connections and drains them. [`routes`] checks the [`Token`] and hands `/mcp` to rmcp, which
+//! This file accepts connections, gives each its [`Place`] and drains them. [`routes`] checks the [`Token`] and hands `/mcp` to rmcp, which
 //! checks `Host` and `Origin`, bounds the body and makes a [`client::Client`] for each MCP session. [`sessions`] owns
 //! the scratch space and jobs behind those.
 
 mod client;
+mod health;
+mod places;
 mod routes;
 mod sessions;
 mod token;
@@ -21,17 +23,17 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
+use self::places::{Place, Places};
 use self::routes::Routes;
 use self::sessions::Sessions;
 pub use self::token::Token;
 use crate::tools::Workspaces;
 
-/// Further connections wait in the kernel's backlog.
-const MAX_CONNECTIONS: u32 = 512;
+/// Bounds the memory that a connection without the token can take.
+const MAX_HEADER_BYTES: usize = 64 << 10;
 /// A connection that brings no request for this long gives up its place.
 const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 /// For the replies of the calls that the end of a drain stopped.
@@ -82,7 +84,7 @@ async fn until_stopped(workspaces: Arc<Workspaces>, settings: Settings) -> anyho
     let sessions = Sessions::new(settings.max_sessions);
     let draining = CancellationToken::new();
     let routes = Arc::new(Routes::new(workspaces, sessions.clone(), &settings, address, draining.clone()));
-    let places = Arc::new(Semaphore::new(MAX_CONNECTIONS as usize));
+    let places = Places::new();
     eprintln!("ctxbox: listening on http://{address}/mcp");
     tokio::select! {
         never = accept(listener, &routes, &places, &draining) => match never {},
@@ -91,13 +93,12 @@ async fn until_stopped(workspaces: Arc<Workspaces>, settings: Settings) -> anyho
     }
 
     draining.cancel();
-    let all_closed = || places.acquire_many(MAX_CONNECTIONS);
     tokio::select! {
-        _ = timeout(settings.drain_timeout, all_closed()) => {}
+        _ = timeout(settings.drain_timeout, places.clients_gone()) => {}
         () = stop() => {}
     }
     sessions.close_all().await;
-    drop(timeout(LAST_REPLIES, all_closed()).await);
+    drop(timeout(LAST_REPLIES, places.clients_gone()).await);
     Ok(())
 }
 
@@ -116,20 +117,21 @@ async fn listen(written: &str) -> anyhow::Result<(TcpListener, SocketAddr)> {
 async fn accept(
     listener: TcpListener,
     routes: &Arc<Routes>,
-    places: &Arc<Semaphore>,
+    places: &Arc<Places>,
     draining: &CancellationToken,
 ) -> Infallible {
     loop {
-        let place = places.clone().acquire_owned().await.expect("the semaphore is never closed");
         match listener.accept().await {
-            Ok((stream, _)) => {
-                let connection = converse(stream, routes.clone(), draining.clone());
+            Ok((stream, peer)) => {
+                let (place, routes, draining) = (places.for_stranger(peer.ip()), routes.clone(), draining.clone());
                 tokio::spawn(async move {
-                    if let Err(error) = connection.await {
+                    let connection = converse(stream, &place, &routes, &draining);
+                    if let Some(Err(error)) = place.lost.run_until_cancelled(connection).await {
                         tracing::debug!(%error, "a connection broke");
                     }
-                    drop(place);
                 });
+                // Lets the connections so far show their token, before more push them out.
+                tokio::task::yield_now().await;
             }
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
@@ -139,12 +141,18 @@ async fn accept(
     }
 }
 
-async fn converse(stream: TcpStream, routes: Arc<Routes>, draining: CancellationToken) -> anyhow::Result<()> {
+async fn converse(
+    stream: TcpStream,
+    place: &Place,
+    routes: &Routes,
+    draining: &CancellationToken,
+) -> anyhow::Result<()> {
     // A reply is several small writes, and Nagle's algorithm would hold the last for the peer's delayed ACK.
     stream.set_nodelay(true)?;
-    let service = hyper::service::service_fn(|request| async { Ok::<_, Infallible>(routes.answer(request).await) });
+    let service =
+        hyper::service::service_fn(|request| async { Ok::<_, Infallible>(routes.answer(request, place).await) });
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
+    builder.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT).max_buf_size(MAX_HEADER_BYTES);
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
     if let Some(ended) = draining.run_until_cancelled(connection.as_mut()).await {
         return Ok(ended?);

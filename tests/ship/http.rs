@@ -240,3 +240,39 @@ fn neither_code_nor_the_fetch_tool_reaches_the_server_even_when_allowed() {
     let [by_code, by_tool] = attempts(&service.address);
     assert!(by_code.text != "ok\n" && by_tool.is_error, "{by_code:?} {by_tool:?}");
 }
+
+#[test]
+fn health_says_whether_code_can_run_now() {
+    let mut world = World::new();
+    let health = |service: &Service| Response::read(service.send("GET /healthz", &[("Authorization", "")], ""));
+    let service = Service::start(&world, &[]);
+    assert_eq!(health(&service).status, 200);
+    world.policy("network.alow = []");
+    assert!(eventually(|| health(&service).status == 503) && !health(&service).body.contains("alow"));
+    world.policy("");
+    assert!(eventually(|| health(&service).status == 200));
+    assert_eq!(health(&Service::start(world.set("CTXBOX_LANDLOCK_ABI", "0"), &[])).status, 503);
+}
+
+#[test]
+fn connections_without_the_token_make_room_for_one_with_it() {
+    let world = World::new();
+    let service = Service::start(&world, &[]);
+    let (client, openings) = (service.session(), ["", "POST /mcp HTTP/1.1\r\nHost: a", "GET / HTTP/1.1\r\n\r\n"]);
+    let waiting = client.start(
+        "ctx_execute",
+        json!({"language": "shell", "code": "touch up; until [ -e go ]; do sleep 0.1; done; echo done"}),
+    );
+    assert!(eventually(|| world.path("up").exists()));
+    let idle = |opening: &str| {
+        let mut stream = TcpStream::connect(&service.address).unwrap();
+        stream.write_all(opening.as_bytes()).unwrap();
+        stream
+    };
+    let idlers: Vec<_> = openings.into_iter().cycle().take(600).map(idle).collect();
+    client.shell("touch go; echo served").holds("served");
+    // The place came from the oldest, and not from the time limit, which the newest would have met too.
+    let is_open = |mut stream: &TcpStream| stream.set_nonblocking(true).and_then(|()| stream.read(&mut [0])).is_err();
+    assert!(!is_open(&idlers[0]) && is_open(&idlers[597]) && is_open(&idlers[300]));
+    Response::read(waiting).reply().holds("done");
+}

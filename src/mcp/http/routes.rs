@@ -15,6 +15,8 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use tokio_util::sync::CancellationToken;
 
 use super::client::Client;
+use super::health::Health;
+use super::places::Place;
 use super::sessions::Sessions;
 use super::{Settings, Token};
 use crate::tools::Workspaces;
@@ -26,6 +28,7 @@ type Response = hyper::Response<UnsyncBoxBody<Bytes, Infallible>>;
 
 pub(super) struct Routes {
     token: Token,
+    health: Health,
     mcp: StreamableHttpService<Client, LocalSessionManager>,
     draining: CancellationToken,
 }
@@ -46,30 +49,34 @@ impl Routes {
             .with_max_request_body_bytes(MAX_BODY_BYTES);
         let mut manager = LocalSessionManager::default();
         manager.session_config.keep_alive = Some(settings.idle_timeout);
+        let health = Health::new(workspaces.clone());
         let client = move || Ok(Client::new(workspaces.clone(), sessions.clone()));
         Self {
             token: settings.token.clone(),
+            health,
             mcp: StreamableHttpService::new(client, manager.into(), config),
             draining,
         }
     }
 
-    pub async fn answer(&self, request: Request<Incoming>) -> Response {
+    pub async fn answer(&self, request: Request<Incoming>, place: &Place) -> Response {
         match request.uri().path() {
-            // A scheduler probes by address and has no token, so this checks neither, and tells nothing.
-            "/healthz" => plain(StatusCode::OK, "ok\n"),
-            "/mcp" | "/mcp/" => self.mcp(request).await,
+            // A scheduler probes by address and has no token, so this checks neither, and tells no cause.
+            "/healthz" if self.health.can_run_code().await => plain(StatusCode::OK, "ok\n"),
+            "/healthz" => plain(StatusCode::SERVICE_UNAVAILABLE, "code cannot run; the server's log says why\n"),
+            "/mcp" | "/mcp/" => self.mcp(request, place).await,
             _ => plain(StatusCode::NOT_FOUND, "MCP is served at /mcp\n"),
         }
     }
 
-    async fn mcp(&self, request: Request<Incoming>) -> Response {
+    async fn mcp(&self, request: Request<Incoming>, place: &Place) -> Response {
         if !request.headers().get(AUTHORIZATION).is_some_and(|header| self.token.admits(header.as_bytes())) {
             let mut refusal =
                 plain(StatusCode::UNAUTHORIZED, "send the server's token as `Authorization: Bearer TOKEN`\n");
             refusal.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"ctxbox\""));
             return refusal;
         }
+        place.admit().await;
         let method = request.method().clone();
         let mut response = self.mcp.handle(request).await;
         if response.status() == StatusCode::FORBIDDEN {
