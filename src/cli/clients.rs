@@ -7,7 +7,7 @@ use super::{Options, print};
 use crate::agents::hooks;
 use crate::agents::install::clients::Client;
 use crate::agents::install::{self, Flags, Scope};
-use crate::tools::Reply;
+use crate::tools::{Reply, grants};
 use ctxbox_policy::host::Host;
 use ctxbox_policy::project::Project;
 
@@ -58,7 +58,13 @@ impl Command {
         let project = Project::find(&host, root, None)?;
         let scope = if options.project.is_some() { Scope::Project(&project.root) } else { Scope::User };
         let lines = match client {
-            Some(client) if is_install => install::install(&host, &project, Client::named(&client)?, scope, flags)?,
+            Some(client) if is_install => {
+                let dry_run = flags.dry_run;
+                let mut lines = install::install(&host, &project, Client::named(&client)?, scope, flags)?;
+                let policy = grants::first_policy(&host, dry_run);
+                lines.extend(policy.unwrap_or_else(|error| Some(format!("warning: no policy was written: {error:#}"))));
+                lines
+            }
             Some(client) => install::uninstall(&host, Client::named(&client)?, scope, flags.dry_run)?,
             None if flags.confine_shell => anyhow::bail!("name the client whose shell to confine"),
             None if is_install => install::list(&host, &project)?,

@@ -25,6 +25,7 @@ Examples:
   ctxbox run --policy strict --write dist -- make
                                             Let a build write one folder and reach no host
   ctxbox search connection refused          Search the stored output
+  ctxbox allow host example.com             Let code in this project reach a host
   ctxbox policy why ~/.ssh                  Name the rule that decides a path or host
 
 With no command, ctxbox serves MCP on standard input and output.";
@@ -46,7 +47,7 @@ struct Options {
     /// The project's root [default: the working folder]
     #[arg(long, global = true, value_name = "DIR", num_args = 0..=1, default_missing_value = ".")]
     project: Option<PathBuf>,
-    /// A preset (default or strict), or a policy file to use in place of yours
+    /// A preset (default, recommended or strict), or a policy file to use in place of yours
     #[arg(long, global = true, value_name = "NAME|FILE")]
     policy: Option<String>,
 }

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use clap::{Args, Subcommand};
 
 use super::{Options, complain, print};
-use crate::tools::{Reply, command, doctor, rules};
+use crate::tools::{Reply, command, doctor, grants, rules};
 use ctxbox_policy::Choice;
 use ctxbox_run::quarantine;
 
@@ -23,6 +23,21 @@ pub enum Command {
         /// Print JSON
         #[arg(long)]
         json: bool,
+    },
+    /// Write a policy with the recommended preset, unless you have one
+    Init,
+    /// Let code do one more thing, in this project or in all
+    #[command(after_help = "Examples:\n  ctxbox allow host registry.example.com\n  \
+                            ctxbox allow read ~/datasets --global\n  ctxbox allow env RUST_LOG --remove")]
+    Allow {
+        kind: grants::Kind,
+        value: String,
+        /// For every project
+        #[arg(long)]
+        global: bool,
+        /// Take it back
+        #[arg(long)]
+        remove: bool,
     },
     /// Show the policy, or the rule that decides one case
     #[command(subcommand)]
@@ -92,6 +107,11 @@ impl Command {
             }
             Self::Doctor { json: true } => doctor::examine(&options.call()?).as_json(),
             Self::Doctor { json: false } => doctor::examine(&options.call()?).as_text(),
+            Self::Init => grants::init(&ctxbox_policy::host::Host::from_env()?)?,
+            Self::Allow { kind, value, global, remove } => {
+                let edit = if remove { grants::take_back } else { grants::allow };
+                edit(&*workspace()?, &grants::Grant { kind, value, is_global: global })?
+            }
             Self::Policy(Policy::Show { json }) => rules::show(&*workspace()?, json)?,
             Self::Policy(Policy::Why { subject }) => rules::why(&*workspace()?, &subject)?,
             Self::Trust { revoke: true } => rules::distrust(&*workspace()?)?,

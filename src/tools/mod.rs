@@ -14,6 +14,7 @@ pub mod continuity;
 pub mod doctor;
 pub mod execute;
 pub mod fetch;
+pub mod grants;
 pub mod image;
 pub mod index;
 pub mod insight;

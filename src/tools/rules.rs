@@ -9,8 +9,7 @@ use serde_json::Value;
 use super::{Reply, Workspace, locked};
 use ctxbox_egress::rule::{Client, Rule, Target};
 use ctxbox_policy::hosts::HostName;
-use ctxbox_policy::plan::Additions;
-use ctxbox_policy::{Policy, PrivateFolders, trust};
+use ctxbox_policy::{Policy, PrivateFolders, Refusal, Remedy, trust};
 use ctxbox_sandbox::paths::real_path;
 
 pub fn show(workspace: &Workspace, as_json: bool) -> anyhow::Result<Reply> {
@@ -19,6 +18,7 @@ pub fn show(workspace: &Workspace, as_json: bool) -> anyhow::Result<Reply> {
     let mut described = policy.describe();
     if as_json {
         described["files"] = files.into();
+        described["project_entries"] = policy.project_entries.clone().into();
         described["ignored"] = policy.ignored.clone().into();
         described["warnings"] = policy.warnings().into();
         return Ok(Reply::success(format!("{described:#}")));
@@ -30,6 +30,7 @@ pub fn show(workspace: &Workspace, as_json: bool) -> anyhow::Result<Reply> {
     let derived: Vec<_> = toml::to_string_pretty(&derived)?.lines().map(String::from).collect();
     let parts = [
         comment("from ", &files),
+        comment("yours, for this project: ", &policy.project_entries),
         comment("warning: ", &policy.warnings()),
         comment("note: ", &policy.ignored),
         toml::to_string(&described)? + "\n",
@@ -64,23 +65,16 @@ pub fn why(workspace: &Workspace, subject: &str) -> anyhow::Result<Reply> {
 
 /// Never shows the value.
 fn why_variable(workspace: &Workspace, policy: &Arc<Policy>, name: &str) -> anyhow::Result<String> {
-    let plan = locked(&workspace.planner).plan(
-        policy,
-        ctxbox_run::capabilities(&workspace.host, policy),
-        &Additions::default(),
-        false,
-    )?;
+    let can = ctxbox_run::capabilities(&workspace.host, policy);
+    let plan = locked(&workspace.planner).preview(policy, can)?;
     let [tmp, home, cache, run] = Default::default();
-    let given = policy.environment(
-        &plan,
-        ctxbox_run::capabilities(&workspace.host, policy),
-        &PrivateFolders { tmp, home, cache, run },
-    );
+    let given = policy.environment(&plan, can, &PrivateFolders { tmp, home, cache, run });
     Ok(match (given.get(name), workspace.host.variable(name)) {
         (Some(value), Some(own)) if value == own => format!("allowed: ${name} is passed to code"),
         (Some(_), _) => format!("allowed: ${name} is set by ctxbox, to a value of its own"),
         (None, Some(_)) => {
-            format!("refused: ${name} is not passed, unless by credentials.grant; to allow it, add it to env.pass")
+            let refusal = Refusal::new(format!("${name}"), "is not in env.pass, so only a credential can pass it");
+            format!("refused: {}", refusal.with_remedy(Remedy::Env(name.into())).explanation())
         }
         (None, None) => format!("${name} is not set"),
     })
@@ -111,18 +105,15 @@ fn why_host(policy: &Policy, host: &HostName, port: Option<u16>) -> [String; 2] 
 }
 
 fn why_path(workspace: &Workspace, policy: &Arc<Policy>, path: &Path) -> anyhow::Result<[String; 2]> {
-    let plan = locked(&workspace.planner).plan(
-        policy,
-        ctxbox_run::capabilities(&workspace.host, policy),
-        &Additions::default(),
-        false,
-    )?;
+    let can = ctxbox_run::capabilities(&workspace.host, policy);
+    let plan = locked(&workspace.planner).preview(policy, can)?;
     let real = real_path(path);
     Ok([("read", false), ("write", true)].map(|(action, write)| {
         let as_written = if policy.is_beyond_its_denial(&real) { Ok(()) } else { policy.check_not_hidden(path) };
-        match as_written.and_then(|()| policy.why(&plan, &real, write)) {
+        let why = || if write { policy.why_writable_here(&plan, can, &real) } else { policy.why(&plan, &real, false) };
+        match as_written.and_then(|()| why()) {
             Ok(rule) => format!("{action}: allowed: {rule}"),
-            Err(refusal) => format!("{action}: refused: {} {}", refusal.subject, refusal.reason),
+            Err(refusal) => format!("{action}: refused: {}", refusal.explanation()),
         }
     }))
 }
@@ -130,20 +121,30 @@ fn why_path(workspace: &Workspace, policy: &Arc<Policy>, path: &Path) -> anyhow:
 /// Accepts the project's policy files as they are now, and says what that lets through.
 pub fn trust(workspace: &Workspace) -> anyhow::Result<Reply> {
     let sources = workspace.policy_sources()?;
-    let before = Policy::merge(&workspace.host, &workspace.project.root, &sources)?;
+    let before = Policy::merge(&workspace.host, &workspace.project.root, &sources.clone().without_trust())?;
     let files = trust::accept(&workspace.project, &sources).context("cannot record the trust")?;
     if files.is_empty() {
         return Ok(Reply::success("The project has no policy files."));
     }
     let after = workspace.policy()?;
     let mut lines: Vec<_> = files.iter().map(|file| format!("Trusted {} until it changes.", file.display())).collect();
-    let (old, new) = (before.describe(), after.describe());
-    for (table, keys) in new.as_object().into_iter().flatten().filter(|(table, _)| *table != "derived") {
-        let changed = keys.as_object().into_iter().flatten().filter(|(key, value)| old[table][key] != **value);
-        lines.extend(changed.map(|(key, value)| format!("  {table}.{key} is now {value}")));
-    }
+    let (old, mut new) = (before.describe(), after.describe());
+    new.as_object_mut().map(|tables| tables.shift_remove("derived"));
+    lines.extend(differences("", &old, &new));
     lines.extend(after.warnings().iter().map(|warning| format!("warning: {warning}")));
     Ok(Reply::success(lines.join("\n")))
+}
+
+/// A line for each value that differs, however deep it lies.
+fn differences(key: &str, old: &Value, new: &Value) -> Vec<String> {
+    match (old.as_object(), new.as_object()) {
+        _ if old == new => Vec::new(),
+        // A definition is shown whole, as a key that it drops can widen it too.
+        (Some(_), Some(table)) if !key.starts_with(".credentials.define.") => {
+            table.iter().flat_map(|(name, value)| differences(&format!("{key}.{name}"), &old[name], value)).collect()
+        }
+        _ => vec![format!("  {} is now {new}", key.trim_start_matches('.').escape_debug())],
+    }
 }
 
 pub fn distrust(workspace: &Workspace) -> anyhow::Result<Reply> {

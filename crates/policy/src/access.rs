@@ -1,18 +1,15 @@
-//! Decides one path at a time, and says which rule decided.
+//! Answers for one path as it is on the disk now, and puts a denial into words.
 
-use std::ffi::OsStr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::hosts::HostList;
-use super::pattern::PathPattern;
+use super::pattern::{BareName, PathPattern};
+use super::plan::Reason;
+use super::rules::{Denial, Traits, covering};
+use super::secrets::env_name;
 use super::system::{SYSTEM, is_private_setting};
-use super::{GitAccess, Policy, ProjectAccess, Refusal};
-
-const ENV_EXAMPLES: [&str; 6] = ["example", "sample", "template", "dist", "defaults", "schema"];
-
-pub(super) const GIT_RUNS_IT: &str = "can make git run a program, so no filesystem.git setting opens it; work in a clone in $TMPDIR, or leave this to the user";
-pub(super) const GIT_IS_READ_ONLY: &str = "is read-only; to allow commits, set filesystem.git = \"write\"";
-pub(super) const GIT_IS_HIDDEN: &str = "is hidden; to allow git queries, set filesystem.git = \"read\"";
+use super::{GitAccess, Policy, Refusal, Remedy, SecretFiles, scrub, wildcard};
+use ctxbox_sandbox::paths::real_path;
 
 impl Policy {
     pub fn has_deny_rules(&self) -> bool {
@@ -31,11 +28,13 @@ impl Policy {
 
     /// The user's deny rule that hides `path`, which is absolute or relative to the project.
     pub fn rule_against_reading(&self, path: &Path) -> Option<&str> {
-        rule_covering(&self.deny_read, &self.root.join(path))
+        let path = self.root.join(path);
+        covering(&self.deny_read, &path, &self.traits(&path))
     }
 
     pub fn rule_against_editing(&self, path: &Path) -> Option<&str> {
-        rule_covering(&self.deny_write, &self.root.join(path)).or_else(|| self.rule_against_reading(path))
+        let whole = self.root.join(path);
+        covering(&self.deny_write, &whole, &self.traits(&whole)).or_else(|| self.rule_against_reading(path))
     }
 
     /// `path` is a real path.
@@ -45,104 +44,122 @@ impl Policy {
 
     /// The rule that lets code read a real path.
     pub fn why_readable(&self, path: &Path) -> Result<&str, Refusal> {
-        self.check_not_hidden(path)?;
-        if path.starts_with(&self.root) {
-            return Ok("it is in the project");
-        }
-        if let Some(rule) = rule_covering(&self.read, path).or_else(|| rule_covering(&self.write, path)) {
-            return Ok(rule);
-        }
-        let toolchains = self.toolchains();
-        if path.ancestors().any(|above| toolchains.hidden.contains(above) || is_private_setting(above)) {
-            return Err(self.refusal(path, "may hold the machine's secrets; to allow it, add it to filesystem.read"));
-        }
-        if toolchains.covers(path) {
-            return Ok("it is in a system folder or a toolchain");
-        }
-        Err(self
-            .refusal(path, "is outside the sandbox; add it to filesystem.read, or to filesystem.write to change it"))
+        self.judge_read(path, &self.traits(path)).map_err(|denial| self.explain(path, denial, false))
     }
 
     /// The rule that lets code write a real path.
     pub fn why_writable(&self, path: &Path) -> Result<&str, Refusal> {
-        self.why_readable(path)?;
-        if let Some(rule) = rule_covering(&self.deny_write, path) {
-            return Err(self.refusal(path, format!("is read-only by {rule}, which filesystem.write does not override")));
-        }
-        if let Some(git) = self.git_folder_above(path) {
-            if SYSTEM.protected_in_git.iter().any(|name| path.starts_with(git.join(name))) {
-                return Err(self.refusal(path, GIT_RUNS_IT));
-            }
-            if self.git != GitAccess::Write {
-                return Err(self.refusal(path, GIT_IS_READ_ONLY));
-            }
-            return Ok("filesystem.git = \"write\"");
-        }
-        if self.own_files().any(|own| path.starts_with(own)) {
-            return Err(self.refusal(path, "sets or enforces the policy, so filesystem.write cannot open it"));
-        }
-        let worktrees = self.root.join(&SYSTEM.worktrees);
-        let checkout = path.ancestors().find(|above| above.parent() == Some(&worktrees)).unwrap_or(&self.root);
-        if self.protected_names(checkout).any(|name| path.starts_with(name)) {
-            return Err(
-                self.refusal(path, "is protected, as the host runs it; to allow it, name it in filesystem.write")
-            );
-        }
-        match rule_covering(&self.write, path) {
-            Some(rule) => Ok(rule),
-            None if self.project == ProjectAccess::Write && path.starts_with(&self.root) => {
-                Ok("filesystem.project = \"write\"")
-            }
-            None => Err(self.refusal(path, "is read-only; to allow changes, add it to filesystem.write")),
-        }
+        self.judge_write(path, &self.traits(path)).map_err(|denial| self.explain(path, denial, true))
     }
 
     /// The denials, which win over every grant.
     pub fn check_not_hidden(&self, path: &Path) -> Result<(), Refusal> {
-        if let Some(rule) = rule_covering(&self.deny_read, path) {
-            return Err(self.refusal(path, format!("is hidden by {rule}, which filesystem.read does not override")));
+        self.judge_hidden(path, &self.traits(path)).map_err(|denial| self.explain(path, denial, false))
+    }
+
+    pub(crate) fn hides_secret_files(&self) -> bool {
+        self.secret_files == SecretFiles::Hidden
+    }
+
+    pub(crate) fn traits(&self, path: &Path) -> Traits {
+        // What does not exist may come to be a file.
+        self.traits_of(path, !path.is_dir())
+    }
+
+    pub(crate) fn traits_of(&self, path: &Path, is_file: bool) -> Traits {
+        let is_virtual_env =
+            |above: &&Path| above.file_name().and_then(env_name).is_some() && above.join("pyvenv.cfg").exists();
+        Traits {
+            is_file,
+            is_private_setting: path.ancestors().any(is_private_setting),
+            is_secret_file: self.hides_secret_files() && self.is_secret_file(path),
+            virtual_envs: path.ancestors().filter(is_virtual_env).map(Path::to_owned).collect(),
         }
-        if [&self.host.data_dir, &self.host.scratch_dir()].iter().any(|own| path.starts_with(own)) {
-            return Err(self.refusal(path, "is ctxbox's own data, which filesystem.read cannot open"));
+    }
+
+    pub(crate) fn explain(&self, path: &Path, denial: Denial, write: bool) -> Refusal {
+        let key = if write { "filesystem.write" } else { "filesystem.read" };
+        let reason = match denial {
+            Denial::HiddenBy(rule) => format!("is hidden by {rule}, which filesystem.read does not override"),
+            Denial::OwnData => "is ctxbox's own data, which filesystem.read cannot open".into(),
+            Denial::EnvFile | Denial::SecretFile => {
+                "is hidden as it may hold secrets, unless filesystem.read names it".into()
+            }
+            Denial::MachineSecret => "may hold the machine's secrets, and is not in filesystem.read".into(),
+            Denial::NeedsApproval(rule) => format!("needs approval by the ask rule {rule}, and is not in {key}"),
+            Denial::Outside => format!("is outside the sandbox, and not in {key}"),
+            Denial::ReadOnlyBy(rule) => format!("is read-only by {rule}, which filesystem.write does not override"),
+            Denial::SetsPolicy => "sets or enforces the policy, so filesystem.write cannot open it".into(),
+            Denial::Protected => "is protected, as the host runs it, unless filesystem.write names it".into(),
+            Denial::ReadOnly => "is read-only, as it is not in filesystem.write".into(),
+            Denial::ReadOnlyRun => {
+                "is read-only in ctx_execute_file; use ctx_execute, which has filesystem.write".into()
+            }
+            Denial::BesideProtected => {
+                "cannot be made beside protected names in this sandbox, unless filesystem.write names it".into()
+            }
+            Denial::Because(reason) => words_for(reason).into(),
+        };
+        let remedy = match denial {
+            Denial::Because(Reason::GitHidden) if !write => Some(Remedy::Git(GitAccess::Read)),
+            Denial::Because(Reason::GitHidden | Reason::GitReadOnly) => Some(Remedy::Git(GitAccess::Write)),
+            Denial::Outside | Denial::ReadOnly | Denial::BesideProtected if write => self.write_remedy(path),
+            Denial::Outside => self.may_propose(path).then(|| Remedy::Read(path.to_owned())),
+            _ => None,
+        };
+        self.refusal(path, reason).with_remedy(remedy)
+    }
+
+    /// Fails if a grant of this policy, as written, opens nothing. Gives what is risky about it.
+    pub fn check_grant(&self, written: &str, write: bool) -> Result<Vec<String>, Refusal> {
+        let parsed = PathPattern::parse(written, BareName::AtRoot, &self.host, &self.root, written.into());
+        let grant = parsed.map_err(|problem| Refusal::new(written, problem))?;
+        let base = real_path(&grant.base);
+        if grant.is_literal() {
+            if write { self.why_writable(&base) } else { self.why_readable(&base) }?;
         }
-        if self.git == GitAccess::None && self.git_folder_above(path).is_some() {
-            return Err(self.refusal(path, GIT_IS_HIDDEN));
-        }
-        if self.below_root(path).any(|above| self.is_hidden_env_file(above)) {
-            return Err(self.refusal(path, "is hidden as it may hold secrets; to allow it, name it in filesystem.read"));
-        }
-        Ok(())
+        let is_protected = SYSTEM.protected.iter().any(|name| self.root.join(name) == base);
+        let is_wide = !grant.is_literal() && base.starts_with(&self.root);
+        let exposes = self.exposes_secrets(Path::new(grant.last_name())) || (!is_wide && self.exposes_secrets(&base));
+        let risks = [
+            (exposes, "may hold secrets, which code can now read"),
+            (write && (is_protected || self.host_may_run(&base)), "holds what the host may run outside the sandbox"),
+        ];
+        Ok(risks.iter().filter(|(applies, _)| *applies).map(|(_, risk)| format!("{written} {risk}")).collect())
     }
 
-    pub(super) fn is_hidden_env_file(&self, path: &Path) -> bool {
-        let is_named = |grant: &PathPattern| is_env_name(grant.last_name().trim_end_matches('*')) && grant.names(path);
-        path.file_name().and_then(OsStr::to_str).is_some_and(is_env_name)
-            && path.starts_with(&self.root)
-            && !self.read.iter().chain(&self.write).any(is_named)
-            // `.env` is also a common name for a virtual environment.
-            && !path.join("pyvenv.cfg").exists()
+    /// Whether an entry of `env.pass` has a secret's name, or matches a variable that has one.
+    pub fn passes_a_secret(&self, entry: &str) -> bool {
+        let matching = self.host.variables().map(|(name, _)| name).filter(|name| wildcard::matches(entry, name));
+        matching.chain([entry]).any(scrub::is_secret_name)
     }
 
-    /// The protected paths at the top of a checkout, less those that `filesystem.write` names.
-    pub(super) fn protected_names(&self, checkout: &Path) -> impl Iterator<Item = PathBuf> {
-        let paths = SYSTEM.protected.iter().map(|name| checkout.join(name));
-        paths.filter(|path| !self.write.iter().any(|grant| grant.is_literal() && grant.base == *path))
+    /// Making a new name takes its folder. Where that is too much to grant, the name itself is proposed.
+    fn write_remedy(&self, path: &Path) -> Option<Remedy> {
+        let is_fit = |path: &&Path| self.may_propose(path) && !self.host_may_run(path);
+        let is_new = path.symlink_metadata().is_err();
+        let folder = path.parent().filter(|folder| is_new && !self.root.starts_with(folder)).filter(is_fit);
+        Some(path).filter(is_fit).map(|path| Remedy::Write(folder.unwrap_or(path).to_owned()))
     }
 
-    /// The files that decide or enforce the policy.
-    pub(super) fn own_files(&self) -> impl Iterator<Item = PathBuf> {
-        // Whoever runs ctxbox from a cargo build folder is working on it, and must be able to build it again.
-        let program = std::env::current_exe().ok().filter(|program| !program.starts_with(self.root.join("target")));
-        self.policy_paths.iter().cloned().chain([self.host.config_dir.clone()]).chain(program)
+    fn may_propose(&self, path: &Path) -> bool {
+        let is_kernels = ["/dev", "/sys"].iter().any(|top| path.starts_with(top));
+        !is_kernels && path != Path::new("/tmp") && !self.exposes_secrets(path)
     }
 
-    pub(super) fn git_folder_above<'a>(&self, path: &'a Path) -> Option<&'a Path> {
-        let is_git = |above: &&Path| above.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".git"));
-        path.ancestors().take_while(|above| *above != self.root).filter(is_git).last()
-    }
-
-    fn below_root<'a>(&self, path: &'a Path) -> impl Iterator<Item = &'a Path> {
-        path.ancestors().take_while(|above| self.is_below_root(above))
+    /// Whether what is written at a real path may be run outside the sandbox: toolchains, dotfiles, and the protected
+    /// names of any project.
+    pub fn host_may_run(&self, path: &Path) -> bool {
+        let in_home = path.strip_prefix(&self.host.home).ok().filter(|_| !path.starts_with(&self.root));
+        let is_dotfile = in_home.is_some_and(|below| {
+            let is_setting = below.as_os_str().as_encoded_bytes().starts_with(b".") && !below.starts_with(".cache");
+            is_setting || below.starts_with("Library/LaunchAgents")
+        });
+        let is_protected = |above: &Path| SYSTEM.protected.iter().any(|name| above.ends_with(name));
+        is_dotfile
+            || self.toolchains().covers(path)
+            || self.git_folder_above(path).is_some()
+            || path.ancestors().take_while(|above| !self.root.starts_with(above)).any(is_protected)
     }
 
     pub fn refusal(&self, path: &Path, reason: impl ToString) -> Refusal {
@@ -156,14 +173,19 @@ impl Policy {
     }
 }
 
-fn rule_covering<'a>(rules: &'a [PathPattern], path: &Path) -> Option<&'a str> {
-    rules.iter().find(|rule| rule.covers(path)).map(|rule| rule.rule.as_str())
-}
-
-pub(super) fn is_env_name(name: &str) -> bool {
-    let Some(rest) = name.get(..4).filter(|start| start.eq_ignore_ascii_case(".env")).and(name.get(4..)) else {
-        return false;
-    };
-    let is_example = |part: &str| ENV_EXAMPLES.iter().any(|word| part.eq_ignore_ascii_case(word));
-    rest.is_empty() || (rest.starts_with('.') && !rest.split('.').any(is_example))
+fn words_for(reason: Reason) -> &'static str {
+    match reason {
+        Reason::GitRunsIt => {
+            "can make git run a program, so no filesystem.git setting opens it; work in a clone in $TMPDIR, or leave \
+             this to the user"
+        }
+        Reason::GitReadOnly => "is read-only unless filesystem.git = \"write\"",
+        Reason::GitHidden => "is hidden by filesystem.git = \"none\"",
+        Reason::BehindProtectedLink => "is reached by a protected link, so it is read-only",
+        Reason::BehindHiddenLink => "is the target of a hidden link, so filesystem.read cannot open it",
+        Reason::PinnedLink => "is a link that the policy relies on",
+        Reason::HoldsCredentials => "holds credentials, so code gets at most a copy without them",
+        Reason::HostSocket => "is a socket of the host, which code may not use",
+        Reason::Unlistable => "cannot be listed, so it is hidden; give yourself access with chmod",
+    }
 }

@@ -25,6 +25,8 @@ pub(super) struct ClaudeRules {
     pub write: Vec<PathPattern>,
     pub deny_read: Vec<PathPattern>,
     pub deny_write: Vec<PathPattern>,
+    pub ask_read: Vec<PathPattern>,
+    pub ask_write: Vec<PathPattern>,
     pub deny_commands: Vec<String>,
     pub deny_hosts: Vec<String>,
     pub deny_variables: Vec<String>,
@@ -42,6 +44,7 @@ struct Settings {
 #[serde(default, rename_all = "camelCase")]
 struct Permissions {
     allow: Vec<String>,
+    ask: Vec<String>,
     deny: Vec<String>,
     additional_directories: Vec<String>,
 }
@@ -91,8 +94,7 @@ impl ClaudeRules {
         let Settings { permissions, sandbox } = serde_json::from_str(if text.trim().is_empty() { "{}" } else { text })
             .map_err(|error| PolicyError::new(origin, format!("{error}{}", unseen_cause(text, error.line()))))?;
         let Sandbox { filesystem, network, credentials } = sandbox;
-        let denials: Vec<_> =
-            permissions.deny.iter().filter_map(|rule| split(rule, origin).transpose()).collect::<Result<_, _>>()?;
+        let (denials, asks) = (split_all(&permissions.deny, origin)?, split_all(&permissions.ask, origin)?);
         // A malformed allow rule grants nothing, so it need not stop anything.
         let grants: Vec<_> = permissions.allow.iter().filter_map(|rule| split(rule, origin).ok()?).collect();
 
@@ -117,17 +119,19 @@ impl ClaudeRules {
         };
         let deny_fetch: Vec<_> = of(&denials, &[Tool::WebFetch]).filter_map(domain).collect();
         // A rule against the whole tool binds ours, and leaves code's hosts alone.
-        let is_whole_tool = |rule: &&String| {
-            let compact: String = rule.split_whitespace().collect();
-            ["WebFetch", "WebFetch()", "WebFetch(*)"].iter().any(|bare| bare.eq_ignore_ascii_case(&compact))
-        };
         let no_fetching =
-            permissions.deny.iter().find(is_whole_tool).map(|rule| ("*".to_owned(), format!("{rule} in {origin}")));
+            on_whole_tool(&permissions.deny, "WebFetch").map(|rule| ("*".to_owned(), format!("{rule} in {origin}")));
+        let asked = |tool: &str, tools: &'static [Tool]| -> Result<Vec<_>, PolicyError> {
+            let everything = on_whole_tool(&permissions.ask, tool).map(|rule| place.everything(rule)).transpose()?;
+            Ok(place.denials(of(&asks, tools))?.into_iter().chain(everything).collect())
+        };
         Ok(Self {
             read,
             write: place.grants(of(&grants, &[Tool::Edit])),
             deny_read,
             deny_write,
+            ask_read: asked("Read", &[Tool::Read])?,
+            ask_write: asked("Edit", &[Tool::Edit, Tool::Write])?,
             deny_commands: commands.map(|rule| rule.specifier.to_owned()).collect(),
             // There, a domain that may not be fetched is closed to sandboxed commands too.
             deny_hosts: network
@@ -158,6 +162,18 @@ struct Rule<'a> {
 
 fn of<'a>(rules: &'a [Rule<'a>], tools: &'static [Tool]) -> impl DoubleEndedIterator<Item = &'a Rule<'a>> {
     rules.iter().filter(|rule| tools.contains(&rule.tool))
+}
+
+/// The rule that speaks of every use of a tool.
+fn on_whole_tool<'a>(rules: &'a [String], tool: &str) -> Option<&'a String> {
+    rules.iter().find(|rule| {
+        let compact: String = rule.split_whitespace().collect();
+        ["", "()", "(*)"].iter().any(|ending| format!("{tool}{ending}").eq_ignore_ascii_case(&compact))
+    })
+}
+
+fn split_all<'a>(rules: &'a [String], origin: &str) -> Result<Vec<Rule<'a>>, PolicyError> {
+    rules.iter().filter_map(|rule| split(rule, origin).transpose()).collect()
 }
 
 /// Splits `Tool(specifier)`. A bare tool name speaks of the client's own tool, not of a path or a command.

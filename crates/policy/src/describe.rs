@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Policy;
+use super::credentials::Credential;
 use super::pattern::PathPattern;
 
 impl Policy {
@@ -19,6 +20,7 @@ impl Policy {
             "filesystem": {
                 "project": self.project,
                 "git": self.git,
+                "secrets": self.secret_files,
                 "read": paths(&self.read),
                 "write": paths(&self.write),
                 "deny": paths(&self.deny_read),
@@ -33,6 +35,7 @@ impl Policy {
             "credentials": {
                 "grant": self.credentials.iter().map(|(name, _)| name).collect::<Vec<_>>(),
                 "inject": self.injected.iter().map(|injected| &injected.name).collect::<Vec<_>>(),
+                "define": self.definitions(),
             },
             "limits": self.limits,
             "sandbox": { "require": self.required_tier },
@@ -43,12 +46,22 @@ impl Policy {
                 "project_root": self.root.display().to_string(),
                 "public_addresses_only": self.public_only,
                 "denied_edits": paths(&self.deny_write),
+                "needs_approval": { "read": paths(&self.ask_read), "write": paths(&self.ask_write) },
                 "denied_commands": self.deny_commands.iter().map(|rule| &rule.rule).collect::<Vec<_>>(),
                 "protected": protected,
                 "system": shown(&[&toolchains.system]),
                 "toolchains": shown(&[&toolchains.read, &toolchains.caches, &toolchains.scrubbed]),
             },
         })
+    }
+
+    /// With only the keys that are set.
+    fn definitions(&self) -> Value {
+        let (mut definitions, unset) = (json!(self.defined_credentials), json!(Credential::default()));
+        for keys in definitions.as_object_mut().into_iter().flatten().filter_map(|(_, keys)| keys.as_object_mut()) {
+            keys.retain(|key, value| unset[key] != *value);
+        }
+        definitions
     }
 
     /// What the user should know that this policy gives away.

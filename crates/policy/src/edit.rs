@@ -39,6 +39,12 @@ impl Editor {
         keys.iter().try_fold(self.document.as_item(), |item, key| item.get(key))?.as_value()
     }
 
+    /// The keys of a table.
+    pub fn names(&self, keys: &[&str]) -> Vec<&str> {
+        let table = keys.iter().try_fold(self.document.as_item(), |item, key| item.get(key));
+        table.and_then(Item::as_table_like).into_iter().flat_map(|table| table.iter()).map(|(name, _)| name).collect()
+    }
+
     /// The strings in a list.
     pub fn list(&self, keys: &[&str]) -> Vec<&str> {
         self.get(keys).and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str).collect()
@@ -100,6 +106,27 @@ impl Editor {
             had_it = true;
         }
         had_it
+    }
+
+    /// Removes a key, and the tables that this leaves empty. Their comments move to the end of the file.
+    pub fn unset(&mut self, keys: &[&str]) {
+        let Some((name, above)) = keys.split_last() else { return };
+        let top = self.document.as_item_mut().as_table_like_mut();
+        let Some(table) = above.iter().fold(top, |table, key| table?.get_mut(key)?.as_table_like_mut()) else { return };
+        let of_key = table.key(name).map(|key| key.leaf_decor().clone());
+        let of_item = match table.remove(name) {
+            Some(Item::Table(table)) => Some(table.decor().clone()),
+            Some(Item::Value(value)) => Some(value.decor().clone()),
+            _ => None,
+        };
+        let is_empty = table.is_empty();
+        let texts = of_key.iter().chain(&of_item).flat_map(|decor| [raw(decor.prefix()), raw(decor.suffix())]);
+        let comments: String = texts.map(|text| ending_a_line(text.trim())).collect();
+        let trailing = comments + raw(Some(self.document.trailing()));
+        self.document.set_trailing(trailing);
+        if is_empty {
+            self.unset(above);
+        }
     }
 
     /// Ends the file with a comment, unless it has that line.
@@ -225,6 +252,13 @@ mod tests {
             assert_eq!(text, format!("env.pass = {after}\n"));
         }
         assert_eq!(edited("# none\n", |editor| assert!(!editor.remove(&PASS, "B"))), "# none\n");
+    }
+
+    #[test]
+    fn unsetting_a_key_takes_its_empty_tables_and_no_comment() {
+        let unset = |text| edited(text, |editor| editor.unset(&["projects", "/p", "filesystem", "git"]));
+        assert_eq!(unset("extends = 'strict'\n\n[projects.'/p'.filesystem]\ngit = 'none'\n"), "extends = 'strict'\n");
+        assert_eq!(unset("# a\n\n[projects.'/p'.filesystem] # b\n# c\ngit = 'none' # d\n"), "# a\n# b\n# c\n# d\n");
     }
 
     #[test]

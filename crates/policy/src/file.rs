@@ -9,6 +9,14 @@ use super::credentials::Credential;
 use crate::slips::{line_at, unseen_cause};
 use ctxbox_sandbox::{Limits, Tier};
 
+/// Each is laid over `default`.
+pub(super) const PRESETS: [(&str, &str); 3] = [
+    ("default", include_str!("../../../policy/default.toml")),
+    ("recommended", include_str!("../../../policy/recommended.toml")),
+    ("strict", include_str!("../../../policy/strict.toml")),
+];
+pub(super) const PRESET_NAMES: &str = "the presets are default, recommended and strict";
+
 /// Ordered from the tightest.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -26,6 +34,15 @@ pub enum GitAccess {
     None,
     Read,
     Write,
+}
+
+/// Whether code can read the project's secret files. Ordered from the tightest.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SecretFiles {
+    #[default]
+    Hidden,
+    Readable,
 }
 
 /// Which loopback and private addresses the fetch tool reaches. Ordered from the tightest.
@@ -117,6 +134,8 @@ pub(super) struct PolicyFile {
     pub store: StoreTable,
     pub undo: UndoTable,
     pub hooks: HooksTable,
+    /// In the user's file: what holds for one project only, by its root.
+    pub projects: BTreeMap<String, PolicyFile>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -124,6 +143,7 @@ pub(super) struct PolicyFile {
 pub(super) struct FilesystemTable {
     pub project: Option<ProjectAccess>,
     pub git: Option<GitAccess>,
+    pub secrets: Option<SecretFiles>,
     pub read: Vec<String>,
     pub write: Vec<String>,
     pub deny: Vec<String>,
@@ -183,20 +203,34 @@ pub(super) struct SandboxTable {
 
 impl PolicyFile {
     pub(super) fn parse(text: &str, origin: &str) -> Result<Self, PolicyError> {
-        // The error's own display quotes the line, and a linked file could be anything.
-        let file: Self = toml::from_str(text).map_err(|error: toml::de::Error| {
+        let file: Self = toml::from_str(text).map_err(|mut error: toml::de::Error| {
             let line = line_at(text, error.span().map_or(0, |span| span.start));
-            PolicyError::new(origin, format!("line {line}: {}{}", error.message().trim(), unseen_cause(text, line)))
+            // With the input the error quotes the line, and a linked file could be anything. Without, it names the key.
+            error.set_input(None);
+            let problem = error.to_string().trim().replace('\n', ", ");
+            PolicyError::new(origin, format!("line {line}: {problem}{}", unseen_cause(text, line)))
         })?;
-        let zero = file.limits.first_zero_key().map(|key| format!("limits.{key} must be at least 1"));
-        zero.map_or(Ok(file), |problem| Err(PolicyError::new(origin, problem)))
+        file.check().map_err(|problem| PolicyError::new(origin, problem))?;
+        Ok(file)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if let Some(key) = self.limits.first_zero_key() {
+            return Err(format!("limits.{key} must be at least 1"));
+        }
+        self.projects.iter().try_for_each(|(root, entries)| {
+            if !root.starts_with('/') && !root.starts_with("~/") {
+                return Err(format!("projects.{root:?} must be a project's full path, or start with ~/"));
+            }
+            if !entries.projects.is_empty() {
+                return Err(format!("projects.{root:?} cannot have projects of its own"));
+            }
+            entries.check().map_err(|problem| format!("projects.{root:?}.{problem}"))
+        })
     }
 
     pub(super) fn preset(name: &str, origin: &str) -> Result<Self, PolicyError> {
-        match name {
-            "default" => Self::parse(include_str!("../../../policy/default.toml"), name),
-            "strict" => Self::parse(include_str!("../../../policy/strict.toml"), name),
-            _ => Err(PolicyError::new(origin, format!("there is no preset {name:?}; use \"default\" or \"strict\""))),
-        }
+        let unknown = || PolicyError::new(origin, format!("extends: there is no preset {name:?}; {PRESET_NAMES}"));
+        Self::parse(PRESETS.iter().find(|(known, _)| *known == name).ok_or_else(unknown)?.1, name)
     }
 }

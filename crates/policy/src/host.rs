@@ -55,6 +55,11 @@ impl Host {
         Ok(Self { home, data_dir: real_path(&data_dir), config_dir, scratch_dir: OnceLock::new(), variables })
     }
 
+    /// The user's own policy.
+    pub fn policy_file(&self) -> PathBuf {
+        self.config_dir.join("policy.toml")
+    }
+
     /// An empty variable counts as unset.
     pub fn variable(&self, name: &str) -> Option<&str> {
         self.variables.get(name).map(String::as_str)

@@ -6,6 +6,7 @@
 
 pub mod credentials;
 pub mod edit;
+pub mod git;
 pub mod host;
 pub mod hosts;
 pub mod plan;
@@ -25,10 +26,14 @@ mod merge;
 mod open;
 mod pattern;
 mod refusal;
+mod rules;
 mod scrub;
+mod secret_files;
+mod secrets;
 mod settings;
 mod sources;
 mod spelling;
+mod survey;
 mod system;
 mod toolchains;
 mod wildcard;
@@ -38,8 +43,9 @@ use std::sync::{Arc, OnceLock};
 
 pub use commands::{CommandError, without_inert_documents};
 pub use ctxbox_sandbox::{Capabilities, Limits, PrivateFolders, Tier};
-pub use file::{GitAccess, HookSettings, PrivateAddresses, ProjectAccess, StoreSettings, UndoSettings};
+pub use file::{GitAccess, HookSettings, PrivateAddresses, ProjectAccess, SecretFiles, StoreSettings, UndoSettings};
 pub use open::{OpenError, Opened};
+pub use pattern::escape as escape_path;
 pub use refusal::{Refusal, Remedy};
 pub use settings::Difference;
 pub use sources::{Choice, Sources};
@@ -60,6 +66,11 @@ pub struct PolicyError {
 }
 
 impl PolicyError {
+    /// The problem and its place, for a text that is not in use.
+    pub fn cause(&self) -> String {
+        format!("{} (in {})", self.problem, self.file)
+    }
+
     fn new(file: impl ToString, problem: impl ToString) -> Self {
         Self { file: file.to_string(), problem: problem.to_string() }
     }
@@ -70,6 +81,7 @@ pub struct Policy {
     pub preset: String,
     pub project: ProjectAccess,
     pub git: GitAccess,
+    pub secret_files: SecretFiles,
     pub network: HostList,
     /// Whether an unlisted host is put to the user.
     pub ask_for_hosts: bool,
@@ -82,6 +94,8 @@ pub struct Policy {
     pub passed_variables: Vec<String>,
     pub credentials: Vec<(String, Credential)>,
     pub injected: Vec<credentials::Injected>,
+    /// The credentials that policy files define, whether or not they are in use.
+    defined_credentials: std::collections::BTreeMap<String, Credential>,
     pub limits: Limits,
     pub required_tier: Tier,
     pub store: StoreSettings,
@@ -89,6 +103,8 @@ pub struct Policy {
     pub hooks: HookSettings,
     /// The files that were found, in the order they apply.
     pub files: Vec<PathBuf>,
+    /// What the user's file sets for this project alone, as written.
+    pub project_entries: Vec<String>,
     /// Settings that were left out, each with the reason.
     pub ignored: Vec<String>,
 
@@ -98,12 +114,18 @@ pub struct Policy {
     write: Vec<PathPattern>,
     deny_read: Vec<PathPattern>,
     deny_write: Vec<PathPattern>,
+    /// Where the client would ask the user first.
+    ask_read: Vec<PathPattern>,
+    ask_write: Vec<PathPattern>,
     deny_commands: Vec<CommandRule>,
     deny_variables: Vec<String>,
     /// Each host with its `WebFetch(domain:...)` rule.
     deny_fetch: Vec<(String, String)>,
     /// Every file that would change the policy, whether or not it exists.
     policy_paths: Vec<PathBuf>,
+    /// ctxbox itself.
+    program: Option<PathBuf>,
+    secret_verdicts: secret_files::Verdicts,
     links: links::Links,
     hidden_links: open::HiddenLinks,
     toolchains: OnceLock<Toolchains>,

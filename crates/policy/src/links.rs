@@ -8,8 +8,6 @@ use ctxbox_sandbox::nofollow;
 /// The kernel's own limit, from path_resolution(7).
 const MAX_HOPS: usize = 40;
 
-pub(super) const HIDDEN_BY_A_LINK: &str = "is the target of a hidden link, so filesystem.read cannot open it";
-
 /// The links passed on the way to granted paths, so that the sandbox can offer the same spellings.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Links(pub BTreeMap<PathBuf, PathBuf>);

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::SystemTime;
 
-use super::links::HIDDEN_BY_A_LINK;
 use super::pattern::LONGEST_PATH;
-use super::scrub;
-use super::{Policy, Refusal};
+use super::plan::Reason;
+use super::rules::Denial;
+use super::{Policy, Refusal, git, scrub};
 use ctxbox_sandbox::lock::locked;
 use ctxbox_sandbox::nofollow;
 use ctxbox_sandbox::paths::real_path;
@@ -49,7 +49,7 @@ impl Policy {
         self.check_not_hidden(&typed)?;
         self.check_read(&real)?;
         if self.is_behind_hidden_link(&real) {
-            return Err(self.refusal(&real, HIDDEN_BY_A_LINK).into());
+            return Err(self.explain(&real, Denial::Because(Reason::BehindHiddenLink), false).into());
         }
         if self.holds_credentials(&real) {
             return Err(self.refusal(&real, "holds credentials; code sees a copy without them").into());
@@ -88,6 +88,8 @@ impl Policy {
         let in_git_folder = || self.git_folder_above(path).is_some() || path.with_file_name("HEAD").exists();
         let is_git_config = path.file_stem().is_some_and(|name| name == "config") && in_git_folder();
         let is_settings = is_git_config || (!path.starts_with(&self.root) && self.toolchains().scrubbed.contains(path));
-        is_settings && scrub::clean_copy(path).is_some()
+        let is_reflog = path.ancestors().any(|above| above.ends_with("logs") && above.with_file_name("HEAD").exists());
+        (is_settings && scrub::clean_copy(path).is_some())
+            || (is_reflog && path.is_file() && git::clean_reflog(path).is_some())
     }
 }

@@ -27,6 +27,8 @@ pub(super) struct PathPattern {
     /// The rule as the user wrote it, and where.
     pub rule: String,
     pub base: PathBuf,
+    /// A grant from a client's settings, which gives way to that client's `ask` rules and opens no secret.
+    pub is_imported: bool,
     glob: Option<Glob>,
     /// Compiled on first use, as a hook rarely needs it.
     matcher: OnceLock<GlobMatcher>,
@@ -60,6 +62,7 @@ impl PathPattern {
         Ok(Self {
             glob: glob.transpose().map_err(|error| format!("{rule}: {}", error.kind()))?,
             rule,
+            is_imported: false,
             base: host.expand(&unescape(literal), root).components().collect(),
             matcher: OnceLock::new(),
             is_of_folders: (whole != path || path.ends_with('/')) && !whole.trim_end_matches('/').ends_with("**"),
@@ -74,6 +77,10 @@ impl PathPattern {
         Self { glob, matcher: OnceLock::new(), ..self }
     }
 
+    pub fn imported(self) -> Self {
+        Self { is_imported: true, ..self }
+    }
+
     pub fn is_literal(&self) -> bool {
         self.glob.is_none()
     }
@@ -86,26 +93,37 @@ impl PathPattern {
         }
     }
 
-    /// Whether the rule names exactly this path.
-    pub fn names(&self, path: &Path) -> bool {
-        let Ok(below) = path.strip_prefix(&self.base) else {
-            return false;
-        };
-        let matches = match &self.glob {
+    /// Whether the path matches as text, before exceptions and whatever is there.
+    pub fn has_shape_of(&self, path: &Path) -> bool {
+        path.strip_prefix(&self.base).is_ok_and(|below| match &self.glob {
             None => below.as_os_str().is_empty(),
             Some(glob) => {
-                !below.as_os_str().is_empty()
-                    && self.matcher.get_or_init(|| glob.compile_matcher()).is_match(below)
-                    && !(self.is_of_folders && path.is_file())
+                !below.as_os_str().is_empty() && self.matcher.get_or_init(|| glob.compile_matcher()).is_match(below)
             }
-        };
-        matches && !self.except.iter().any(|exception| exception.names(path))
+        })
+    }
+
+    /// All that [`Self::has_shape_of`] depends on.
+    pub fn shape(&self) -> (&Path, Option<&str>) {
+        (&self.base, self.glob.as_ref().map(Glob::regex))
+    }
+
+    /// Whether the rule names exactly this path.
+    pub fn names(&self, path: &Path, is_file: bool) -> bool {
+        self.has_shape_of(path)
+            && !(is_file && self.is_of_folders && !self.is_literal())
+            && !self.except.iter().any(|exception| exception.names(path, is_file))
+    }
+
+    /// Whether the rule names this file by more than a wildcard, as `*.pem` does and `keys/*` does not.
+    pub fn singles_out(&self, file: &Path) -> bool {
+        self.names(file, true) && self.last_name().contains(|letter| letter != '*')
     }
 
     /// Whether the rule names this path or a folder above it.
-    pub fn covers(&self, path: &Path) -> bool {
-        let deciding = path.ancestors().find(|above| self.names(above) || self.reopened.contains(*above));
-        deciding.is_some_and(|above| self.names(above))
+    pub fn covers(&self, path: &Path, is_file: bool) -> bool {
+        let names = |above: &Path| self.names(above, is_file && above == path);
+        path.ancestors().find(|above| names(above) || self.reopened.contains(*above)).is_some_and(names)
     }
 }
 
@@ -114,7 +132,7 @@ fn compile(glob: &str, ignores_case: bool) -> Result<Glob, globset::Error> {
 }
 
 /// A pattern that names just this path, whatever characters it holds.
-pub(super) fn escape(path: &str) -> String {
+pub fn escape(path: &str) -> String {
     let is_special = |letter: &char| WILDCARDS.contains(letter) || matches!(letter, '}' | '\\');
     path.chars().flat_map(|letter| is_special(&letter).then_some('\\').into_iter().chain([letter])).collect()
 }
@@ -153,7 +171,9 @@ mod tests {
     fn denies(pattern: &str, path: &str) -> bool {
         let host = Host::from_variables([("HOME".into(), "/h".into())]).unwrap();
         let root = Path::new("/p[1]");
-        PathPattern::parse(pattern, BareName::AnyDepth, &host, root, "rule".into()).unwrap().covers(&root.join(path))
+        PathPattern::parse(pattern, BareName::AnyDepth, &host, root, "rule".into())
+            .unwrap()
+            .covers(&root.join(path), false)
     }
 
     #[test]

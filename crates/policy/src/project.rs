@@ -42,8 +42,11 @@ impl Project {
         if !root.is_dir() {
             return Err(failed(io::ErrorKind::NotADirectory.into()));
         }
-        let key = hex::encode(&Sha256::digest(root.as_os_str().as_bytes())[..8]);
-        Ok(Self { data_dir: host.data_dir.join("projects").join(key), root })
+        Ok(Self { data_dir: Self::data_dir_of(host, &root), root })
+    }
+
+    pub(crate) fn data_dir_of(host: &Host, root: &Path) -> PathBuf {
+        host.data_dir.join("projects").join(hex::encode(&Sha256::digest(root.as_os_str().as_bytes())[..8]))
     }
 
     /// The first of: the root the user pinned, the client's variable, `reported` by the client, the working folder.

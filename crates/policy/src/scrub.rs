@@ -135,7 +135,7 @@ pub(super) fn without_credentials(key: &str, value: &str) -> String {
     format!("{}{host}", &before[..before.find("://").map_or(lead, |at| at + 3)])
 }
 
-fn without_url_credentials(text: &str) -> String {
+pub(super) fn without_url_credentials(text: &str) -> String {
     let (mut clean, mut rest) = (String::with_capacity(text.len()), text);
     while let Some(at) = rest.find("://") {
         let (before, after) = rest.split_at(at + 3);

@@ -1,11 +1,15 @@
 //! Refuses entries that are written for a shell or for Windows, as they would match nothing and say nothing.
 
-pub(super) fn check<'a>(paths: impl Iterator<Item = &'a String>, variables: &[String]) -> Result<(), String> {
-    let of_paths = paths.filter_map(|path| Some(format!("{path:?} {}", path_problem(path.trim())?)));
-    let is_name = |name: &&String| !name.is_empty() && !name.contains(['$', '=', '%', ' ', ',']);
-    let of_variables = variables.iter().filter(|name| !is_name(name));
-    let mut problems = of_paths.chain(of_variables.map(|name| format!("env.pass has {name:?}; give each bare name")));
-    problems.next().map_or(Ok(()), Err)
+pub(super) fn check_paths(key: &str, paths: &[String]) -> Result<(), String> {
+    let problem = |path: &String| Some(format!("filesystem.{key} {path:?} {}", path_problem(path.trim())?));
+    paths.iter().find_map(problem).map_or(Ok(()), Err)
+}
+
+pub(super) fn check_variables(variables: &[String]) -> Result<(), String> {
+    let is_wrong = |name: &&String| {
+        name.is_empty() || name.contains(|letter: char| letter.is_whitespace() || "$=%,".contains(letter))
+    };
+    variables.iter().find(is_wrong).map_or(Ok(()), |name| Err(format!("env.pass has {name:?}; give each bare name")))
 }
 
 fn path_problem(path: &str) -> Option<&'static str> {
@@ -35,7 +39,7 @@ mod tests {
         for path in ["~/x", "~", "$RECYCLE.BIN", "routes/$id.tsx", "~$*.docx", "a\\[1\\]", "./$HOME"] {
             assert_eq!(path_problem(path), None, "{path}");
         }
-        let passes = |name: &str| check([].iter(), &[name.to_owned()]).is_ok();
+        let passes = |name: &str| check_variables(&[name.to_owned()]).is_ok();
         assert!(passes("AWS_*") && !passes("$A") && !passes("B=1"));
     }
 }

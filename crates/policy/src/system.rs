@@ -17,6 +17,8 @@ pub(super) struct System {
     pub protected: Vec<PathBuf>,
     pub worktrees: PathBuf,
     pub protected_in_git: Vec<PathBuf>,
+    pub git_folders: Vec<PathBuf>,
+    pub stores: Vec<PathBuf>,
     pub variables: Vec<String>,
     pub set: BTreeMap<String, String>,
     pub set_offline: BTreeMap<String, String>,

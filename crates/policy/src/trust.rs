@@ -25,11 +25,13 @@ pub(super) fn holds(project: &Project, path: &Path, text: &str) -> bool {
 /// Accepts the project's files as `sources` read them, in place of anything accepted before, and returns their paths.
 pub fn accept(project: &Project, sources: &Sources) -> io::Result<Vec<PathBuf>> {
     let in_project = sources.files.iter().filter(|source| source.in_project);
-    let (paths, lines): (Vec<_>, String) = in_project
+    let (mut paths, lines): (Vec<_>, String) = in_project
         .filter_map(|source| Some((source.path.clone(), fingerprint(&source.path, source.text.as_ref()?) + "\n")))
         .unzip();
     create_private_dir(&project.data_dir)?;
     std::fs::write(record(project), lines)?;
+    paths.sort();
+    paths.dedup();
     Ok(paths)
 }
 

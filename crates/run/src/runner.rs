@@ -128,8 +128,14 @@ impl Runner {
         create_private_dir(&private.cache).with_context(|| format!("cannot create {}", private.cache.display()))?;
         let (cache_layers, layers_lock) = online.then(|| claim_layers(&cache)).flatten().unzip();
 
+        if !read_only {
+            crate::write_paths::create(policy, can)?;
+        }
         let make_setup = || -> anyhow::Result<Setup> {
-            let plan = locked(&state.planner).plan(policy, can, &additions, options.more_to_come)?;
+            let mut planner = locked(&state.planner);
+            let plan = planner.plan(policy, can, &additions, options.more_to_come)?;
+            // Without them the next start is only slower.
+            planner.save_listings().ok();
             Ok(Setup {
                 judges_reads: can.broker && (options.sees_every_read || plan.hides_within(&state.project.root)),
                 cache_layers: cache_layers.clone(),

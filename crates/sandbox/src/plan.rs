@@ -42,6 +42,23 @@ pub enum Kind {
     Absent,
 }
 
+/// Why an entry is restricted, where no rule of the policy says so.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reason {
+    GitRunsIt,
+    GitReadOnly,
+    GitHidden,
+    /// A protected name is a link to it.
+    BehindProtectedLink,
+    /// A hidden name is a link to it.
+    BehindHiddenLink,
+    /// It is a link on the way to a denied path or to the data folder.
+    PinnedLink,
+    HoldsCredentials,
+    HostSocket,
+    Unlistable,
+}
+
 /// Tells a file from one that has taken its place, even with the same inode number.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {
@@ -75,7 +92,7 @@ pub struct Entry {
     pub identity: Identity,
     /// Why, where the files decided it and not a rule of the policy.
     #[serde(skip)]
-    pub reason: Option<&'static str>,
+    pub reason: Option<Reason>,
 }
 
 impl Entry {

@@ -10,7 +10,7 @@ pub mod confine;
 mod check;
 mod codex_trust;
 mod entries;
-mod files;
+pub(crate) mod files;
 mod formats;
 mod program;
 mod target;

@@ -14,8 +14,8 @@ use super::{Call, Reply, Workspace, locked};
 use crate::agents::install::{self, Level};
 use crate::languages::LANGUAGES;
 use crate::output::{Redactor, counted};
-use ctxbox_policy::plan::{Additions, PlanError};
-use ctxbox_policy::{GitAccess, Policy};
+use ctxbox_policy::plan::PlanError;
+use ctxbox_policy::{GitAccess, Policy, SecretFiles};
 use ctxbox_run::quarantine::{self, Item};
 use ctxbox_sandbox::Support;
 
@@ -92,7 +92,8 @@ impl Report {
             self.add(Level::Warn, "policy", warning);
         }
         let can = ctxbox_run::capabilities(&workspace.host, policy);
-        let plan = locked(&workspace.planner).plan(policy, can, &Additions::default(), false);
+        let plan = locked(&workspace.planner).preview(policy, can);
+        self.secret_files(workspace, policy);
         let has_history = policy.git != GitAccess::None;
         match plan.and_then(|plan| if has_history { policy.hidden_but_tracked(&plan) } else { Ok(Vec::new()) }) {
             Err(error @ PlanError::RootTooWide(_)) => self.add(Level::Warn, "policy", error),
@@ -111,6 +112,20 @@ impl Report {
                 format!("{} was moved away; see `ctxbox restore --list`", origin.display()),
             );
         }
+    }
+
+    fn secret_files(&mut self, workspace: &Workspace, policy: &Policy) {
+        const SHOWN: usize = 20;
+        let found = locked(&workspace.planner).secret_files();
+        let readable: Vec<_> = found.iter().filter(|file| policy.check_read(file).is_ok()).collect();
+        if readable.is_empty() || policy.secret_files == SecretFiles::Hidden {
+            return;
+        }
+        let names: Vec<_> = readable.iter().take(SHOWN).map(|file| policy.shown(file)).collect();
+        let more = if readable.len() > SHOWN { ", …" } else { "" };
+        let (count, names) = (counted(readable.len() as u64, "secret file"), names.join(", "));
+        let advice = "`ctxbox init`, or extends = \"recommended\" in your policy, hides them";
+        self.add(Level::Warn, "policy", format!("code can read {count}: {names}{more}. {advice}"));
     }
 
     fn runtimes(&mut self, workspace: &Workspace, policy: &Policy) {

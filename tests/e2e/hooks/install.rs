@@ -20,6 +20,8 @@ fn json_in(world: &World, name: &str) -> Value {
 #[test]
 fn every_client_installs_once_and_leaves_no_trace() {
     let world = World::new();
+    // A policy is the user's from then on, so `uninstall` leaves it.
+    world.cli(&["init"]);
     let empty = snapshot(&world);
     for (client, scope) in CLIENTS.iter().flat_map(|client| [(client.id, &[][..]), (client.id, &["--project"])]) {
         let run = |words: &[&str]| world.cli(&[words, scope].concat());

@@ -10,6 +10,8 @@ mod policy;
 #[cfg(target_os = "linux")]
 mod arrangements;
 #[cfg(target_os = "linux")]
+mod grants;
+#[cfg(target_os = "linux")]
 mod layers;
 #[cfg(target_os = "linux")]
 mod layouts;
@@ -19,6 +21,8 @@ mod own_tools;
 mod protection;
 #[cfg(target_os = "linux")]
 mod repositories;
+#[cfg(target_os = "linux")]
+mod secret_files;
 #[cfg(target_os = "linux")]
 mod tiers;
 #[cfg(target_os = "linux")]

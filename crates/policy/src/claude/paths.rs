@@ -53,6 +53,10 @@ impl Place<'_> {
         parse(glob(path)).or_else(|_| parse(escape(path))).map(PathPattern::in_any_case)
     }
 
+    pub(super) fn everything(&self, written: &str) -> Result<PathPattern, PolicyError> {
+        self.pattern("/", BareName::AtRoot, written)
+    }
+
     pub(super) fn directory(&self, path: &str) -> Option<PathPattern> {
         self.pattern(&escape(path), BareName::AtRoot, "additionalDirectories").ok()
     }

@@ -33,6 +33,10 @@ impl Chosen {
         Ok(())
     }
 
+    pub(crate) fn defined(&self) -> BTreeMap<String, Credential> {
+        self.defined.iter().map(|(name, (credential, _))| (name.clone(), credential.clone())).collect()
+    }
+
     pub(crate) fn granted(&self) -> Result<Vec<(String, Credential)>, PolicyError> {
         let resolve = |(name, origin): (&String, &String)| {
             let credential = self.find("grant", name, origin)?;

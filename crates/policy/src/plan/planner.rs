@@ -4,12 +4,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::builder::{Builder, MAX_ENTRIES};
-use super::git::{self, GitSettings};
-use super::survey::Survey;
-use super::{Access, Plan};
+use super::resolve::{MAX_ENTRIES, resolve};
+use super::{Access, Identity, Kind, Plan};
+use crate::git::{self, HostSettings};
+use crate::survey::{Fact, Node, Survey, Surveyor};
 use crate::{Capabilities, GitAccess, Policy, ProjectAccess, Refusal};
-use ctxbox_sandbox::nofollow;
 use ctxbox_sandbox::paths::real_path;
 
 #[derive(Debug, thiserror::Error)]
@@ -21,8 +20,6 @@ pub enum PlanError {
     RootTooWide(PathBuf),
     #[error("the policy singles out more than {MAX_ENTRIES} paths; name their folders in place of the files")]
     TooManyPaths,
-    #[error("cannot create {}, which filesystem.write covers: {cause}", path.display())]
-    Create { path: PathBuf, cause: io::Error },
     #[error(
         "git did not answer within {} s, so its hooks cannot be protected; see what `git config --list` or \
          `git ls-files` waits for, such as an included file that is a FIFO", git::PATIENCE.as_secs()
@@ -45,8 +42,8 @@ pub struct Additions {
 
 #[derive(Default)]
 pub struct Planner {
-    survey: Option<Survey>,
-    git: GitSettings,
+    surveyor: Option<Surveyor>,
+    git: HostSettings,
 }
 
 impl Planner {
@@ -58,27 +55,7 @@ impl Planner {
         run: &Additions,
         again: bool,
     ) -> Result<Plan, PlanError> {
-        if policy.host.home.starts_with(&policy.root) {
-            return Err(PlanError::RootTooWide(policy.root.clone()));
-        }
-        if !run.read_only {
-            create_write_paths(policy, can)?;
-            create_config_folder(policy)?;
-        }
-        let kept = self.survey.take().filter(|survey| Arc::ptr_eq(&survey.policy, policy));
-        let survey = self.survey.insert(kept.unwrap_or_else(|| Survey::new(policy.clone(), again)));
-        survey.refresh();
-        if !self.git.is_current() {
-            self.git = GitSettings::read(policy)?;
-        }
-
-        let mut builder = Builder::new(policy, run, &mut survey.absent);
-        builder.grants();
-        builder.surveyed(&survey.found, can);
-        builder.repositories(&survey.found, &self.git)?;
-        builder.protections();
-        builder.additions();
-        let plan = builder.finish()?;
+        let plan = resolve(policy, &self.survey(policy, run, again)?, can, run)?;
         if policy.git == GitAccess::Write
             && !run.read_only
             && let Some(file) = policy.hidden_but_tracked(&plan)?.first()
@@ -90,6 +67,42 @@ impl Planner {
         Ok(plan)
     }
 
+    /// The plan that a run would get, once its missing write paths are made.
+    pub fn preview(&mut self, policy: &Arc<Policy>, can: Capabilities) -> Result<Plan, PlanError> {
+        let run = Additions::default();
+        let mut survey = self.survey(policy, &run, false)?;
+        for (path, kind) in policy.missing_write_paths(can) {
+            let traits = policy.traits_of(&path, kind == Kind::File);
+            survey.facts.push((Node { path, kind, identity: Identity::default() }, Fact::Named(traits)));
+        }
+        resolve(policy, &survey, can, &run)
+    }
+
+    fn survey(&mut self, policy: &Arc<Policy>, run: &Additions, again: bool) -> Result<Survey, PlanError> {
+        policy.check_root()?;
+        if !self.git.is_current() {
+            self.git = HostSettings::read(policy)?;
+        }
+        let kept = self.surveyor.take().filter(|surveyor| surveyor.is_for(policy));
+        let surveyor = self.surveyor.insert(kept.unwrap_or_else(|| Surveyor::new(policy.clone(), again)));
+        Ok(surveyor.survey(&self.git, run)?)
+    }
+
+    /// Saves the lists of a large project's folders in the data folder, so that the next process need not read them.
+    pub fn save_listings(&mut self) -> io::Result<()> {
+        self.surveyor.as_mut().map_or(Ok(()), Surveyor::save_listings)
+    }
+
+    /// The project's secret files as of the last plan, hidden or not.
+    pub fn secret_files(&self) -> Vec<PathBuf> {
+        self.surveyor.iter().flat_map(Surveyor::secret_files).collect()
+    }
+
+    /// The host's git settings for the project as of the last plan, in the order that git reads them.
+    pub fn git_listing(&self) -> &[git::Setting] {
+        &self.git.listing
+    }
+
     /// A `.gitconfig` with the user's name and nothing that could hold a secret, as of the last plan.
     pub fn git_identity(&self) -> &str {
         &self.git.identity
@@ -97,47 +110,42 @@ impl Planner {
 }
 
 impl Policy {
+    fn check_root(&self) -> Result<(), PlanError> {
+        if self.host.home.starts_with(&self.root) { Err(PlanError::RootTooWide(self.root.clone())) } else { Ok(()) }
+    }
+
     /// Hidden files that code can still read from git's history.
     pub fn hidden_but_tracked(&self, plan: &Plan) -> Result<Vec<PathBuf>, PlanError> {
         let hidden = plan.below(&self.root).filter(|entry| entry.access == Access::Hidden);
         git::tracked(self, &hidden.map(|entry| entry.path.as_path()).collect::<Vec<_>>())
     }
-}
 
-/// Only what exists can be mounted or granted. A name with an extension is taken for a file.
-fn create_write_paths(policy: &Policy, can: Capabilities) -> Result<(), PlanError> {
-    let code_can_create = |path: &Path| {
-        can.creates_beside_protected && policy.project == ProjectAccess::Write && path.starts_with(&policy.root)
-    };
-    for path in policy.write.iter().filter(|grant| grant.is_literal()).map(|grant| &grant.base) {
-        if path.symlink_metadata().is_err() && !code_can_create(path) && policy.why_writable(path).is_ok() {
-            create(path, path.extension().is_none())?;
+    /// What has to be made before a run, as only what exists can be mounted or granted. A name with an extension is
+    /// taken for a file.
+    pub fn missing_write_paths(&self, can: Capabilities) -> Vec<(PathBuf, Kind)> {
+        if self.check_root().is_err() {
+            return Vec::new();
         }
+        let is_missing = |path: &Path| path.symlink_metadata().is_err();
+        let code_can_create = |path: &Path| {
+            can.creates_beside_protected && self.project == ProjectAccess::Write && path.starts_with(&self.root)
+        };
+        let granted = self.write.iter().filter(|grant| grant.is_literal()).map(|grant| &grant.base);
+        let wanted =
+            granted.filter(|path| is_missing(path) && !code_can_create(path) && self.why_writable(path).is_ok());
+        let kind = |path: &Path| if path.extension().is_some() { Kind::File } else { Kind::Folder };
+        let mut missing: Vec<_> = wanted.map(|path| (path.clone(), kind(path))).collect();
+        // The user's policy is trusted, so code must not be the one to make its folder, even for a moment.
+        let config = real_path(&self.host.config_dir);
+        let is_granted = self.write.iter().any(|grant| grant.covers(&config, false));
+        if is_granted && !config.starts_with(&self.root) && is_missing(&config) {
+            missing.push((config, Kind::Folder));
+        }
+        missing
     }
-    Ok(())
-}
 
-/// The user's policy is trusted, so it may not appear even for the moment before a quarantine.
-fn create_config_folder(policy: &Policy) -> Result<(), PlanError> {
-    let path = real_path(&policy.host.config_dir);
-    if path.starts_with(&policy.root) || !policy.write.iter().any(|grant| grant.covers(&path)) || path.exists() {
-        return Ok(());
-    }
-    create(&path, true)
-}
-
-fn create(path: &Path, is_folder: bool) -> Result<(), PlanError> {
-    nofollow::open_folder(rustix::fs::CWD, Path::new("/"))
-        .and_then(|top| nofollow::create(top, path, is_folder))
-        .map_err(|cause| PlanError::Create { path: path.to_owned(), cause })
-}
-
-impl Policy {
     /// The system folders alone, which is enough to start a shell.
     pub fn system_plan(&self) -> Plan {
-        let (run, mut absent) = Default::default();
-        let mut builder = Builder::new(self, &run, &mut absent);
-        self.toolchains().system.iter().for_each(|folder| builder.set(folder, Access::Read, None));
-        builder.finish().unwrap_or_default()
+        resolve(self, &Survey::of_system(self), Capabilities::ALL, &Additions::default()).unwrap_or_default()
     }
 }

@@ -122,7 +122,8 @@ fn judge(run: &Run, word: &str, symptom: Symptom) -> Option<Refusal> {
         // A name that is missing on the host too would be missing anywhere.
         let is_shared = matches!(folder.to_str(), Some("/" | "/tmp")) || policy.check_read(folder).is_ok();
         let is_due_to_us = symptom != Symptom::Missing || path.exists() || (folder.exists() && !is_shared);
-        return is_due_to_us.then_some(refusal);
+        let is_write = symptom == Symptom::Unwritable || !path.exists();
+        return is_due_to_us.then(|| policy.why(&plan, &path, is_write).err().unwrap_or(refusal));
     }
     let target = path.ancestors().find(|above| above.exists())?;
     if symptom == Symptom::Missing || rustix::fs::access(target, rustix::fs::Access::WRITE_OK).is_err() {

@@ -1,9 +1,9 @@
 //! Learns from the kernel which names have changed, so that a large project need not be walked at each call.
 
 #[cfg(target_os = "linux")]
-pub(super) use inotify::Watcher;
+pub(super) use inotify::{Watcher, is_local};
 #[cfg(not(target_os = "linux"))]
-pub(super) use none::Watcher;
+pub(super) use none::{Watcher, is_local};
 
 #[cfg(target_os = "linux")]
 mod inotify {
@@ -17,6 +17,10 @@ mod inotify {
     /// Btrfs, tmpfs, overlayfs, ZFS, F2FS and bcachefs. On the others, such as NFS, 9p and FUSE, inotify(7) is blind.
     const LOCAL: [u32; 8] =
         [0xEF53, 0x58465342, 0x9123683E, 0x01021994, 0x794C7630, 0x2FC12FC1, 0xF2F52010, 0xCA451A4E];
+
+    pub fn is_local(folder: &Path) -> bool {
+        rustix::fs::statfs(folder).is_ok_and(|found| LOCAL.contains(&(found.f_type as u32)))
+    }
 
     pub struct Watcher {
         inotify: Inotify,
@@ -38,7 +42,7 @@ mod inotify {
                 Err(Errno::ENOENT | Errno::ENOTDIR | Errno::EACCES | Errno::ENAMETOOLONG) => return true,
                 Err(_) => return false,
             }
-            rustix::fs::statfs(folder).is_ok_and(|found| LOCAL.contains(&(found.f_type as u32)))
+            is_local(folder)
         }
 
         /// The paths that changed since the last call, or `None` if some were missed. The kernel queues an event
@@ -68,6 +72,11 @@ mod inotify {
 mod none {
     use std::collections::BTreeSet;
     use std::path::{Path, PathBuf};
+
+    /// Which of its file systems keep exact change times has not been established.
+    pub fn is_local(_: &Path) -> bool {
+        false
+    }
 
     /// macOS reports changes late, so it is never asked.
     pub enum Watcher {}
