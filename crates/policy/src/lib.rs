@@ -41,7 +41,7 @@ mod wildcard;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
-pub use commands::{CommandError, without_inert_documents};
+pub use commands::{CommandError, ShellCommand, shell_commands};
 pub use ctxbox_sandbox::{Capabilities, Limits, PrivateFolders, Tier};
 pub use file::{GitAccess, HookSettings, PrivateAddresses, ProjectAccess, SecretFiles, StoreSettings, UndoSettings};
 pub use open::{OpenError, Opened};

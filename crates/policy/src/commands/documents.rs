@@ -7,7 +7,7 @@
 pub(super) const PLACEHOLDER: &str = "ctxbox-document\n";
 
 /// `script` with a placeholder for each of those documents that can run nothing, or `None` if it has none.
-pub fn without_inert_documents(script: &str) -> Option<String> {
+pub(super) fn without_inert_documents(script: &str) -> Option<String> {
     let mut kept = String::new();
     let mut lines = script.split_inclusive('\n');
     while let Some(line) = lines.next() {

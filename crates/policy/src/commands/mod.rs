@@ -5,7 +5,7 @@ mod documents;
 mod literals;
 mod shell;
 
-pub use self::documents::without_inert_documents;
+pub use self::shell::{ShellCommand, shell_commands};
 use super::{Policy, Refusal, wildcard};
 
 /// Programs that run the rest of their arguments as a command.
@@ -89,7 +89,7 @@ fn check_script(rules: &[CommandRule], script: &str, depth: usize) -> Result<(),
         return Ok(());
     }
     let commands = shell::commands(script, depth).map_err(|problem| CommandError::Unparsed { problem })?;
-    commands.iter().try_for_each(|words| check_words(rules, words, depth))
+    commands.iter().try_for_each(|command| check_words(rules, &command.words, depth))
 }
 
 fn check_words(rules: &[CommandRule], words: &[String], depth: usize) -> Result<(), CommandError> {

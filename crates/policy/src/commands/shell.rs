@@ -2,10 +2,11 @@
 
 use brush_parser::ast::{
     Command, CommandPrefixOrSuffixItem as Item, CompoundCommand as Compound, CompoundList, ExtendedTestExpr as Test,
-    IoFileRedirectTarget as Target, IoRedirect, RedirectList, SimpleCommand,
+    IoFileRedirectKind as Direction, IoFileRedirectTarget as Target, IoRedirect, RedirectList, SeparatorOperator,
+    SimpleCommand,
 };
 use brush_parser::word::{self, WordPiece, WordPieceWithSource};
-use brush_parser::{ParserOptions, parse_tokens, uncached_tokenize_str};
+use brush_parser::{ParserOptions, parse_tokens, uncached_tokenize_str, unquote_str};
 
 use super::bounds::{TOO_DEEP, check_depth, check_expansions, contained};
 use super::documents::{PLACEHOLDER, without_inert_documents};
@@ -15,8 +16,46 @@ const MAX_NESTING: usize = 16;
 
 type Walked = Result<(), String>;
 
-/// Each command as its words, with quoting and leading assignments removed.
-pub(super) fn commands(script: &str, depth: usize) -> Result<Vec<Vec<String>>, String> {
+#[derive(Debug, Default)]
+pub struct ShellCommand {
+    /// Without quotes, redirections and leading assignments.
+    pub words: Vec<String>,
+    pub input_file: Option<String>,
+    pub output_file: Option<String>,
+    /// Its output goes to a pipe, or it runs in the background.
+    pub is_diverted: bool,
+    /// The shell would expand one of its words.
+    pub has_expansion: bool,
+    /// It lies in a substitution or in a function's body, so it is no step of the script itself.
+    pub is_inner: bool,
+}
+
+impl ShellCommand {
+    pub fn program(&self) -> &str {
+        self.words.first().and_then(|word| word.rsplit('/').next()).unwrap_or_default()
+    }
+
+    pub fn arguments(&self) -> impl Iterator<Item = &str> {
+        self.words.iter().skip(1).map(String::as_str)
+    }
+
+    /// The arguments that are not flags.
+    pub fn operands(&self) -> impl Iterator<Item = &str> {
+        self.arguments().filter(|word| !word.starts_with('-'))
+    }
+
+    pub fn prints(&self) -> bool {
+        !self.is_diverted && self.output_file.is_none()
+    }
+}
+
+/// The error says why the script cannot be read.
+pub fn shell_commands(script: &str) -> Result<Vec<ShellCommand>, String> {
+    commands(script, 0)
+}
+
+/// `depth` counts the scripts that this one lies in.
+pub(super) fn commands(script: &str, depth: usize) -> Result<Vec<ShellCommand>, String> {
     let confirmed = without_inert_documents(script).and_then(|emptied| {
         walk(&emptied, depth).ok().filter(|walker| walker.placeholders == emptied.matches(PLACEHOLDER).count())
     });
@@ -34,7 +73,7 @@ fn walk(script: &str, depth: usize) -> Result<Walker, String> {
 struct Walker {
     options: ParserOptions,
     depth: usize,
-    found: Vec<Vec<String>>,
+    found: Vec<ShellCommand>,
     /// Those that proved to be the text of a here-document.
     placeholders: usize,
 }
@@ -50,6 +89,18 @@ impl Walker {
         Ok(())
     }
 
+    /// Walks a part, and changes each command that it holds.
+    fn marking(&mut self, walk: impl FnOnce(&mut Self) -> Walked, mark: impl Fn(&mut ShellCommand)) -> Walked {
+        let first = self.found.len();
+        walk(self)?;
+        self.found[first..].iter_mut().for_each(mark);
+        Ok(())
+    }
+
+    fn inner(&mut self, walk: impl FnOnce(&mut Self) -> Walked) -> Walked {
+        self.marking(walk, |command| command.is_inner = true)
+    }
+
     fn script(&mut self, script: &str) -> Walked {
         self.nested(|walker| {
             let tokens = uncached_tokenize_str(script, &walker.options.tokenizer_options())
@@ -61,18 +112,34 @@ impl Walker {
     }
 
     fn list(&mut self, list: &CompoundList) -> Walked {
-        let pipelines = list.0.iter().flat_map(|item| item.0.iter()).map(|(_, pipeline)| pipeline);
-        pipelines.flat_map(|pipeline| &pipeline.seq).try_for_each(|command| self.command(command))
+        for item in &list.0 {
+            let is_in_background = matches!(item.1, SeparatorOperator::Async);
+            for (_, pipeline) in item.0.iter() {
+                for (at, command) in pipeline.seq.iter().enumerate() {
+                    let is_diverted = is_in_background || at + 1 < pipeline.seq.len();
+                    self.marking(|walker| walker.command(command), |found| found.is_diverted |= is_diverted)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn command(&mut self, command: &Command) -> Walked {
+        let first = self.found.len();
         let redirects = match command {
             Command::Simple(simple) => return self.simple(simple),
             Command::Compound(compound, redirects) => self.compound(compound).map(|()| redirects),
-            Command::Function(function) => self.compound(&function.body.0).map(|()| &function.body.1),
+            Command::Function(function) => {
+                self.inner(|walker| walker.compound(&function.body.0)).map(|()| &function.body.1)
+            }
             Command::ExtendedTest(test, redirects) => self.test(&test.expr).map(|()| redirects),
         }?;
-        redirects.iter().flat_map(|RedirectList(all)| all).try_for_each(|redirect| self.redirect(redirect))
+        let mut redirects = redirects.iter().flat_map(|RedirectList(all)| all);
+        if let Some(file) = redirects.clone().filter_map(output_file).next_back() {
+            let undirected = self.found[first..].iter_mut().filter(|command| command.output_file.is_none());
+            undirected.for_each(|command| command.output_file = Some(file.clone()));
+        }
+        redirects.try_for_each(|redirect| self.redirect(redirect))
     }
 
     fn compound(&mut self, compound: &Compound) -> Walked {
@@ -114,27 +181,38 @@ impl Walker {
     fn simple(&mut self, command: &SimpleCommand) -> Walked {
         let prefix = command.prefix.iter().flat_map(|prefix| &prefix.0);
         let suffix = command.suffix.iter().flat_map(|suffix| &suffix.0);
-        for item in prefix.chain(suffix.clone()) {
+        let items = prefix.chain(suffix.clone());
+        for item in items.clone() {
             match item {
                 Item::IoRedirect(redirect) => self.redirect(redirect),
                 Item::Word(word) | Item::AssignmentWord(_, word) => self.word(&word.value),
-                Item::ProcessSubstitution(_, subshell) => self.list(&subshell.list),
+                Item::ProcessSubstitution(_, subshell) => self.inner(|walker| walker.list(&subshell.list)),
             }?;
         }
-        let Some(name) = &command.word_or_name else { return Ok(()) };
-        self.word(&name.value)?;
+        command.word_or_name.iter().try_for_each(|name| self.word(&name.value))?;
         let arguments = suffix.filter_map(|item| match item {
             Item::Word(word) | Item::AssignmentWord(_, word) => Some(word),
             _ => None,
         });
-        self.found
-            .push([name].into_iter().chain(arguments).map(|word| brush_parser::unquote_str(&word.value)).collect());
+        let words = command.word_or_name.iter().chain(arguments).map(|word| word.value.as_str());
+        let redirects =
+            items.filter_map(|item| if let Item::IoRedirect(redirect) = item { Some(redirect) } else { None });
+        let found = ShellCommand {
+            words: words.clone().map(unquote_str).collect(),
+            input_file: redirects.clone().filter_map(input_file).next_back(),
+            output_file: redirects.filter_map(output_file).next_back(),
+            has_expansion: words.into_iter().any(|word| !word.starts_with('\'') && word.contains(['$', '`', '*'])),
+            ..ShellCommand::default()
+        };
+        self.found.extend(Some(found).filter(|found| !found.words.is_empty() || found.output_file.is_some()));
         Ok(())
     }
 
     fn redirect(&mut self, redirect: &IoRedirect) -> Walked {
         match redirect {
-            IoRedirect::File(_, _, Target::ProcessSubstitution(_, subshell)) => self.list(&subshell.list),
+            IoRedirect::File(_, _, Target::ProcessSubstitution(_, subshell)) => {
+                self.inner(|walker| walker.list(&subshell.list))
+            }
             IoRedirect::File(_, _, Target::Filename(word) | Target::Duplicate(word))
             | IoRedirect::HereString(_, word)
             | IoRedirect::OutputAndError(word, _) => self.word(&word.value),
@@ -169,7 +247,7 @@ impl Walker {
     fn pieces(&mut self, source: &str, pieces: &[WordPieceWithSource]) -> Walked {
         pieces.iter().try_for_each(|piece| match &piece.piece {
             WordPiece::CommandSubstitution(script) | WordPiece::BackquotedCommandSubstitution(script) => {
-                self.script(script)
+                self.inner(|walker| walker.script(script))
             }
             WordPiece::DoubleQuotedSequence(inner) | WordPiece::GettextDoubleQuotedSequence(inner) => {
                 self.pieces(source, inner)
@@ -180,6 +258,23 @@ impl Walker {
             }
             _ => Ok(()),
         })
+    }
+}
+
+fn input_file(redirect: &IoRedirect) -> Option<String> {
+    let IoRedirect::File(None | Some(0), Direction::Read, Target::Filename(file)) = redirect else { return None };
+    Some(unquote_str(&file.value))
+}
+
+fn output_file(redirect: &IoRedirect) -> Option<String> {
+    match redirect {
+        IoRedirect::File(
+            None | Some(1),
+            Direction::Write | Direction::Append | Direction::Clobber,
+            Target::Filename(file),
+        )
+        | IoRedirect::OutputAndError(file, _) => Some(unquote_str(&file.value)),
+        _ => None,
     }
 }
 
