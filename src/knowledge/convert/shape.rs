@@ -36,16 +36,13 @@ pub fn is_side_column(element: ElementRef<'_>, survey: &Survey) -> bool {
     }
     let is_content = |other: Weight| {
         let is_larger = other.letters() >= CONTENT_TO_MENU * menu.letters();
-        let leads_page = other.has_heading && !menu.has_heading && other.prose > menu.prose;
+        // A column of links that follows a heading may carry on the list under that heading.
+        let has_own_title = other.has_heading && !menu.has_heading && menu.last < other.first;
         holds_prose(&other)
             || other.letters() * 2 > survey.page.letters() && is_larger
-            || leads_page && is_whole_page(row, survey)
+            || has_own_title && survey.weight(*row).letters() * 2 > survey.page.letters()
     };
     row.child_elements().filter(|cell| *cell != element).any(|cell| is_content(survey.weight(*cell)))
-}
-
-fn is_whole_page(row: ElementRef<'_>, survey: &Survey) -> bool {
-    survey.weight(*row).letters() * 4 > survey.page.letters() * 3
 }
 
 fn has_column_names(row: ElementRef<'_>) -> bool {

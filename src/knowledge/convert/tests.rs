@@ -104,6 +104,7 @@ fn navigation_that_is_not_named_goes_by_its_shape() {
         format!("{banner}<table><tr><td colspan=2>{bar}<tr><td>{content}<tr><td><font>{bar}</font></table>"),
         format!("{banner}<table><tr><td>{}</table>{content}", bare_links("Menu", "<td>")),
         format!("<h1>Site</h1>[{bar}]<hr>{content}<hr><center>{bar}</center>"),
+        format!("{banner}<table><tr><td>{column}<td><h2>Index</h2><a href=/a>Kept</a></table>"),
         format!("{banner}<div>{column}</div><div>{content}</div>"),
     ] {
         let text = markdown(&page);
@@ -117,6 +118,7 @@ fn tables_and_runs_of_links_that_are_the_content_stay() {
     let (rows, others) = (format!("<tr><td>{}", bare_links("Kept", "<td>")).repeat(3), bare_links("Other", "<br>"));
     for page in [
         format!("<h1>Index</h1><table><tr><td>{column}<td>{others}<td>{others}</table>"),
+        format!("<table><tr><td><h2>Index</h2>{others}<td>{column}</table>"),
         format!("<h1>Files</h1><table><tr><th>Links<th>Notes<tr><td>{column}<td>{PROSE}</table>"),
         format!("<h1>Mirrors</h1>{PROSE}<hr><table>{rows}</table>"),
         format!("{PROSE}<h2>Downloads</h2><center>{bar}</center>"),

@@ -11,7 +11,9 @@ use super::survey::Entry;
 use super::weights::*;
 
 /// No diagnostic is followed for more lines than this.
-const LONGEST_BLOCK: usize = 150;
+const LONGEST_BLOCK: usize = 500;
+/// A loop prints no more lines than this for one file.
+const LONGEST_ROUND: usize = 12;
 /// A status within this many lines of an earlier one only repeats it.
 const ECHO: u64 = 150;
 
@@ -26,6 +28,7 @@ pub fn around(entries: &[Entry<'_>], anchor: usize) -> Neighbours {
     } else {
         let is_named = headings(entries, anchor, &mut neighbours);
         before(entries, anchor, is_named, &mut neighbours);
+        neighbours.extend(subject(entries, anchor).map(|index| (index, SUBJECT)));
         if entries[anchor].is_strong_failure() {
             interruption(entries, anchor, &mut neighbours);
         }
@@ -127,8 +130,13 @@ fn after(entries: &[Entry<'_>], anchor: usize, neighbours: &mut Neighbours) {
             break;
         }
         is_in_diff = entry.body.trim_start().starts_with(['+', '-']) && entry.form == Form::Comparison
+            || entry.body.trim_start().starts_with("@@ -")
             || is_in_diff && entry.form != Form::Source && entry.indent > 0;
         is_announced = form::announces(entry.body) && !is_in_diff && !entry.is_incidental();
+        if is_announced {
+            // A report may hold several stacks, such as where memory was used and where it was freed.
+            parts.frame.first = parts.frame.first.max(OWN_FRAME.at(1));
+        }
     }
 }
 
@@ -137,6 +145,17 @@ fn is_sibling(head: &Entry<'_>, entry: &Entry<'_>) -> bool {
     let is_listed = |entry: &Entry<'_>| entry.is_finding() || entry.is_strong_failure() && entry.form == Form::Text;
     head.indent == entry.indent
         && (head.is_finding() && entry.is_finding() || is_listed(head) && is_listed(entry) && entry.is_routine())
+}
+
+/// For a complaint that names no file: the routine line that last said which file the run was working on.
+fn subject(entries: &[Entry<'_>], anchor: usize) -> Option<usize> {
+    let head = &entries[anchor];
+    if head.kind != Kind::Failure || form::names_file(head.body) || margin::after_clock(&head.line.text).is_some() {
+        return None;
+    }
+    let is_of_loop = |entry: &Entry<'_>| entry.kin > RARE_WORD && entry.kind == Kind::Plain && entry.form == Form::Text;
+    let mut round = walk(entries, anchor, -1).take(LONGEST_ROUND).take_while(|(_, entry)| is_of_loop(entry));
+    round.find(|(_, entry)| form::names_file(entry.body)).map(|(index, _)| index)
 }
 
 /// What a failed test or step printed: the lines between it and the run's return to its routine, the last first.
@@ -221,13 +240,17 @@ fn lead_up(entries: &[Entry<'_>], verdict: usize, neighbours: &mut Neighbours) {
     let scale = if is_echo || has_cause { EXPLAINED } else { 1.0 };
     let is_short_step = walk(entries, verdict, -1).take(SHORT_STEP).any(|(_, entry)| is_command(entry));
     let (mut lead, least) = (LEAD_UP, if is_short_step && !is_echo { IN_SHORT_STEP } else { 0.0 });
+    let mut doing = LAST_ROUTINE;
     for (index, entry) in walk(entries, verdict, -1) {
         let is_bookkeeping = !entry.body.contains(' ') && entry.repeats > 2;
         match entry.kind {
             Kind::StepSucceeded => break,
             Kind::Verdict => {}
             _ if is_bookkeeping => {}
-            _ if entry.is_routine() || entry.is_incidental() || entry.form == Form::Decoration => _ = lead.take(),
+            _ if entry.is_incidental() || entry.form == Form::Decoration => _ = lead.take(),
+            // With no cause in sight, the last routine lines at least say what the run was doing.
+            _ if entry.is_routine() && !is_echo && !has_cause => neighbours.push((index, doing.take())),
+            _ if entry.is_routine() => _ = lead.take(),
             Kind::Warning => neighbours.push((index, least.max(lead.take() * EXPLAINED))),
             _ => neighbours.push((index, least.max(lead.take() * scale))),
         }

@@ -18,7 +18,7 @@ pub enum Form {
     /// Quoted source, other than the line that failed.
     Source,
     FailingSource,
-    /// Marks under quoted source, with words that explain them.
+    /// Words in the margin under quoted source, which explain it.
     Label,
     /// An expected or actual value, or a changed line of a diff.
     Comparison,
@@ -106,6 +106,13 @@ pub fn names_place(text: &str) -> bool {
     text.split([' ', '[', '\'', '"']).any(|word| word.contains('.') && is_file_and_line(word.trim_start_matches('(')))
 }
 
+/// Whether some word of the text has a folder and an extension, such as `src/a.rs`.
+pub fn names_file(text: &str) -> bool {
+    text.split(' ')
+        .filter_map(|word| word.rsplit_once(['/', '\\']))
+        .any(|(_, name)| name.trim_matches('.').contains('.'))
+}
+
 pub fn is_in_library(text: &str) -> bool {
     let function = rust_function(text).or(text.strip_prefix("at ")).map(|name| name.trim_start_matches("app//"));
     LIBRARY_PATHS.iter().any(|path| text.contains(path))
@@ -162,7 +169,7 @@ fn quoted_source(text: &str) -> Option<Form> {
     if quoted.ends_with(['|', '│']) && quoted.matches(['|', '│']).count() > 1 {
         return None;
     }
-    let has_label = rest.len() == text.len() && quoted.contains(['^', '-']) && quoted.contains(char::is_alphabetic);
+    let has_label = rest.len() == text.len() && quoted.contains(char::is_alphabetic) && quoted.trim().contains(' ');
     Some(match has_label {
         true => Form::Label,
         false if text.starts_with('>') => Form::FailingSource,
@@ -179,7 +186,12 @@ pub fn is_pointer(body: &str) -> bool {
 fn is_title(text: &str) -> bool {
     let is_numbered = text.split_once(") ").is_some_and(|(number, _)| number.parse::<u8>().is_ok());
     let is_ruled = |rule: &str| text.starts_with(rule) && text.ends_with(rule);
-    is_numbered || is_banner(text) || is_ruled("----") || text.starts_with("● ") || text.starts_with("==> ")
+    is_numbered
+        || is_banner(text)
+        || is_ruled("----")
+        || is_ruled("====")
+        || text.starts_with("● ")
+        || text.starts_with("==> ")
 }
 
 fn is_place(text: &str) -> bool {
@@ -193,8 +205,8 @@ fn is_place(text: &str) -> bool {
 
 fn is_comparison(text: &str) -> bool {
     let text = text.strip_prefix('#').map_or(text, str::trim_start);
-    let is_changed =
-        text.starts_with(['+', '-', '<']) && !["-- ", "---", "++", "->"].iter().any(|no| text.starts_with(no));
+    let is_changed = (text.starts_with(['+', '-']) || text.starts_with("< "))
+        && !["-- ", "---", "++", "->"].iter().any(|no| text.starts_with(no));
     is_changed || text.starts_with("E  ") || starts_with_any(text, COMPARISONS)
 }
 

@@ -42,12 +42,13 @@ pub fn message(line: &str) -> &str {
     after_speaker(line).map_or(line, |rest| after_clock(rest).unwrap_or(rest))
 }
 
-/// A message without a tag that a tool puts before each of its lines, such as `[INFO]`.
+/// A message without a tag that a tool puts before each of its lines, such as `[INFO]` or the edge of a box.
 pub fn body(message: &str) -> &str {
     let bracketed = message.trim_start_matches([' ', '#']).strip_prefix('[').and_then(|rest| rest.split_once(']'));
     let is_tag = |tag: &str| tag.len() < LONGEST_TAG && tag.contains(char::is_alphabetic) && !tag.contains(['"', ',']);
     let rest = bracketed.filter(|(tag, _)| is_tag(tag)).map(|(_, rest)| rest);
-    let rest = rest.or_else(|| ["npm ERR!", "npm error"].iter().find_map(|tag| message.strip_prefix(tag)));
+    let rest =
+        rest.or_else(|| ["npm ERR!", "npm error", "│", "➤ YN0000:"].iter().find_map(|tag| message.strip_prefix(tag)));
     rest.map_or(message, |rest| rest.strip_prefix(' ').unwrap_or(rest))
 }
 

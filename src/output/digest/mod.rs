@@ -5,6 +5,7 @@
 //! [`score`] and [`offers`] value them by the [`weights`], [`select`] takes the best with their [`context`], and a
 //! [`page`] lays them out within the budget. Text that is not a log also gets one of the [`views`].
 
+mod chatter;
 mod context;
 mod excerpt;
 mod form;

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::form::Form;
+use super::steps;
 use super::survey::Entry;
 use super::template::hash_word;
 use super::weights::*;
@@ -44,7 +45,14 @@ pub fn lines(entries: &[Entry<'_>], novelty: &[f32], failed: bool) -> Vec<f32> {
         let is_unlike = *novelty >= ODD_NOVELTY || is_uniform && entry.kin <= RARE_WORD && has_words(&entry);
         is_unlike && !entry.is_routine()
     };
-    let odd: Vec<bool> = entries.iter().zip(novelty).map(is_odd).collect();
+    let mut odd: Vec<bool> = entries.iter().zip(novelty).map(is_odd).collect();
+    // A CI job's other steps print much that is odd, which says nothing of the steps that failed.
+    let failed_steps = steps::failed_runner_steps(entries);
+    if let Some(last) = failed_steps.last() {
+        let ends = std::iter::once(0).chain(failed_steps.iter().map(|step| step.end() + 1));
+        ends.zip(&failed_steps).for_each(|(end, next)| odd[end..*next.start()].fill(false));
+        odd[last.end() + 1..].fill(false);
+    }
     let count = |odd: &[bool]| odd.iter().filter(|is_odd| **is_odd).count();
     let usual = ODD_LINE / (1.0 + count(&odd) as f32 / ODD_LINES_TO_HALVE);
     let worth = |index: usize| {

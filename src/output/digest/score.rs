@@ -8,7 +8,7 @@ use super::markers::{self, Kind, STRONG, starts_with_location};
 use super::sample::Sample;
 use super::survey::Entry;
 use super::weights::*;
-use super::{odd, steps};
+use super::{chatter, odd, steps};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Reading {
@@ -80,9 +80,9 @@ fn rarity(kin: u64) -> f32 {
 /// How each line's place among its neighbours bears on it.
 fn standing(entries: &[Entry<'_>]) -> Vec<f32> {
     let (mut last_failure, mut burst, mut warning_indent) = (None, FIRST_IN_BURST, None);
-    let chatter = chatter(entries);
+    let chatter = chatter::find(entries);
     let standing = |(index, entry): (usize, &Entry<'_>)| {
-        let is_in_warning = warning_indent.is_some_and(|depth| entry.indent > depth);
+        let is_in_warning = entry.form != Form::Blank && warning_indent.is_some_and(|depth| entry.indent > depth);
         if !is_in_warning {
             warning_indent = (entry.kind == Kind::Warning).then_some(entry.indent);
         }
@@ -114,32 +114,4 @@ fn carries_on(above: &Entry<'_>, entry: &Entry<'_>) -> bool {
     entry.kind == Kind::Verdict
         || entry.body.starts_with("E  ") && above.body.starts_with("E  ")
         || is_tagged && above.form != Form::Blank && markers::read(entry.body).kind != Kind::Failure
-}
-
-/// For each line, whether a test printed it on purpose: a runner shows it under `console.error`, or the test passed.
-fn chatter(entries: &[Entry<'_>]) -> Vec<bool> {
-    let (mut marks, mut console_indent, mut test_start) = (vec![false; entries.len()], None, None);
-    for (index, entry) in entries.iter().enumerate().filter(|(_, entry)| entry.form != Form::Blank) {
-        let text = entry.body.trim_start();
-        if console_indent.is_none_or(|depth| entry.indent <= depth) {
-            let is_console = text == "● Console"
-                || text.starts_with("console.") && !text.contains('(')
-                || text.ends_with(" STANDARD_OUT")
-                || text.ends_with(" STANDARD_ERROR");
-            console_indent = is_console.then_some(entry.indent);
-        }
-        marks[index] |= console_indent.is_some();
-        if let Some(name) = text.strip_prefix("=== RUN") {
-            test_start = Some((index, name.trim()));
-        } else if let Some((start, name)) = test_start.take_if(|_| text.starts_with("--- "))
-            && text.strip_prefix("--- PASS: ").is_some_and(|rest| rest.split(' ').next() == Some(name))
-        {
-            marks[start..index].fill(true);
-        } else if ["stdout | ", "stderr | "].iter().any(|start| text.starts_with(start)) {
-            let length =
-                entries[index..].iter().take(REACH as usize).take_while(|next| next.form != Form::Blank).count();
-            marks[index..index + length].fill(true);
-        }
-    }
-    marks
 }

@@ -8,6 +8,7 @@ use std::cmp::Ordering;
 use std::collections::{BinaryHeap, HashMap, HashSet};
 
 use super::context::{self, Neighbours};
+use super::form::Form;
 use super::markers::{Kind, STRONG};
 use super::offers::{self, Offer, Role};
 use super::page::Page;
@@ -53,6 +54,8 @@ enum Likeness<'a> {
     Template(u64),
     Message(u64),
     Layout(u64),
+    /// The indent and the first word.
+    Opening(usize, &'a str),
     Marker((u16, bool)),
     Verdict,
 }
@@ -80,7 +83,7 @@ pub fn fill<'a>(page: &mut Page<'_>, entries: &'a [Entry<'a>], sample: &'a Sampl
         *message_counts.entry(message).or_default() += 1;
         // Of a run of like errors the first is the likely cause, though the last is nearer to the verdict.
         let first = &mut offers[*firsts.entry(message).or_insert(at)];
-        if entry.kind != Kind::Verdict && entry.line.number - entries[first.index].line.number < 2 * REACH {
+        if entry.kind != Kind::Verdict && first.worth >= worth * FIRST_OF_ITS_KIND {
             first.worth = first.worth.max(worth);
         }
     }
@@ -119,9 +122,13 @@ impl<'a> Selection<'a> {
             }
             let least =
                 if is_foremost && self.entries[offer.index].kind != Kind::Verdict { LEAST_DETAIL } else { LEAST_WORTH };
+            // A distinct cause that had to wait for others still comes whole.
+            let entry = &self.entries[offer.index];
+            let is_cause = offer.role == Role::Trouble && entry.is_strong_failure() && !entry.is_routine();
+            let whole = if is_cause { offer.worth } else { rank };
             for (index, share) in neighbours {
                 // What names a repeat follows it at once, as the repeat alone says nothing new.
-                let worth = if is_repeat { rank.max(LEAST_WORTH) } else { rank * share };
+                let worth = if is_repeat { rank.max(LEAST_WORTH) } else { rank.min(whole * share) };
                 let offer = Offer { index, worth, role: Role::Context };
                 self.queue.extend((worth >= least).then_some(Ranked { rank: worth, offer }));
             }
@@ -184,7 +191,10 @@ impl<'a> Selection<'a> {
             Role::Trouble if entry.kind == Kind::Verdict => for_each(ANOTHER_VERDICT, Likeness::Verdict),
             Role::Trouble => {
                 let marker = for_each(SAME_MARKER, Likeness::Marker(entry.line.signal.family()));
-                marker * if entry.is_routine() { for_each(SAME_LAYOUT, Likeness::Layout(entry.layout)) } else { 1.0 }
+                let opening = if entry.strength < STRONG { for_each(SAME_OPENING, opening(entry)) } else { 1.0 };
+                marker
+                    * opening
+                    * if entry.is_routine() { for_each(SAME_LAYOUT, Likeness::Layout(entry.layout)) } else { 1.0 }
             }
             _ if is_shown => 1.0,
             Role::Match if self.is_copy(offer.index) => 0.0,
@@ -229,8 +239,13 @@ impl<'a> Selection<'a> {
             likenesses.extend([Likeness::Text(entry.body.trim_start()), Likeness::Template(line.template)]);
         }
         if offer.role == Role::Trouble {
-            likenesses.extend([Likeness::Message(self.messages[&offer.index]), Likeness::Layout(entry.layout)]);
-            likenesses.extend((entry.strength > 0).then_some(Likeness::Marker(line.signal.family())));
+            likenesses.extend([
+                Likeness::Message(self.messages[&offer.index]),
+                Likeness::Layout(entry.layout),
+                opening(entry),
+            ]);
+            let is_report = entry.strength > 0 && entry.form != Form::Comparison;
+            likenesses.extend(is_report.then_some(Likeness::Marker(line.signal.family())));
             likenesses.extend((entry.kind == Kind::Verdict).then_some(Likeness::Verdict));
         }
         likenesses.into_iter().for_each(|likeness| *self.shown.entry(likeness).or_default() += 1);
@@ -239,6 +254,10 @@ impl<'a> Selection<'a> {
         }
         true
     }
+}
+
+fn opening<'a>(entry: &Entry<'a>) -> Likeness<'a> {
+    Likeness::Opening(entry.indent, entry.body.split_whitespace().next().unwrap_or_default())
 }
 
 /// Where a line's marker is.

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::form::Form;
 use super::markers::Kind;
 use super::survey::Entry;
 use super::weights::*;
@@ -17,6 +18,21 @@ fn starts_runner_step(entry: &Entry<'_>) -> bool {
     ["##[group]Run ", "##[section]Starting", "Post job cleanup."].iter().any(|start| entry.line.text.starts_with(start))
 }
 
+/// A runner first echoes a step's script and settings, which hold the messages that the step might print.
+pub fn find_scripts(entries: &mut [Entry<'_>]) {
+    let mut start = None;
+    for index in 0..entries.len() {
+        let text = &entries[index].line.text;
+        if text.starts_with("##[group]Run ") {
+            start = Some(index + 1);
+        } else if let Some(start) = start.take_if(|_| text.starts_with("##["))
+            && text.starts_with("##[endgroup]")
+        {
+            entries[start..index].iter_mut().for_each(|entry| entry.form = Form::Source);
+        }
+    }
+}
+
 /// The indices of what each step printed that a CI runner marked as failed, up to the last such mark.
 pub fn failed_runner_steps(entries: &[Entry<'_>]) -> Vec<RangeInclusive<usize>> {
     let (mut steps, mut start, mut is_in_script) = (Vec::<RangeInclusive<usize>>::new(), 0, false);
@@ -24,7 +40,6 @@ pub fn failed_runner_steps(entries: &[Entry<'_>]) -> Vec<RangeInclusive<usize>> 
         if starts_runner_step(entry) {
             (start, is_in_script) = (index, entry.line.text.starts_with("##[group]"));
         } else if is_in_script && entry.line.text.starts_with("##[endgroup]") {
-            // The step's script and settings come first, and hold the messages that it might print.
             (start, is_in_script) = (index, false);
         } else if entry.line.text.starts_with(RUNNER_ERROR) {
             steps.pop_if(|step| *step.start() == start);

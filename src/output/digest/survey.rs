@@ -6,6 +6,7 @@ use super::form::{self, Form};
 use super::margin;
 use super::markers::{Kind, LOCATED, STRONG, starts_with_location};
 use super::sample::{Line, Sample};
+use super::steps;
 use super::template::{fingerprint, hash_word, mix};
 use super::weights::{RAISED, ROUTINE_KIN};
 
@@ -35,6 +36,8 @@ pub fn survey<'a>(lines: &[&'a Line], sample: &Sample) -> Vec<Entry<'a>> {
     find_quoted_source(&mut entries);
     find_raised(&mut entries);
     find_unmarked_reports(&mut entries);
+    find_diffs(&mut entries);
+    steps::find_scripts(&mut entries);
     entries
 }
 
@@ -46,7 +49,9 @@ impl<'a> Entry<'a> {
         let marks = |word: &str| mark(word.bytes().next()) << 8 | mark(word.bytes().next_back());
         let layout = body.split_ascii_whitespace().map(marks).fold(indent as u64 + 1, |all, marks| mix(all, marks + 1));
         let (kind, strength) = (line.signal.kind, line.signal.strength);
-        Self { line, body, indent, form: form::of(body), kind, strength, repeats, kin: repeats, layout }
+        // Some tools write the whole complaint under the source.
+        let form = Some(form::of(body)).filter(|form| *form != Form::Label || strength < STRONG).unwrap_or(Form::Text);
+        Self { line, body, indent, form, kind, strength, repeats, kin: repeats, layout }
     }
 
     pub fn is_routine(&self) -> bool {
@@ -152,6 +157,23 @@ fn find_unmarked_reports(entries: &mut [Entry<'_>]) {
         } else if above.kind == Kind::Verdict && above.body.ends_with(':') && has_words {
             // A verdict that goes on to give its reason is a report like any other.
             (above.kind, above.strength) = (Kind::Failure, STRONG);
+        }
+    }
+}
+
+/// A check of format or of generated files fails with nothing but a diff. So the line that names a file is its report,
+/// and the words in its hunks are only quoted.
+fn find_diffs(entries: &mut [Entry<'_>]) {
+    let mut is_in_hunk = false;
+    for index in 1..entries.len() {
+        let names_file = entries[index].body.starts_with("+++ ") && entries[index - 1].body.starts_with("--- ");
+        let entry = &mut entries[index];
+        is_in_hunk = entry.body.starts_with("@@ -")
+            || is_in_hunk && entry.body.chars().next().is_none_or(|sign| " +-".contains(sign));
+        if names_file {
+            (entry.kind, entry.strength, entry.form) = (Kind::Failure, LOCATED + 1, Form::Text);
+        } else if is_in_hunk && entry.strength < STRONG && entry.kind == Kind::Failure {
+            (entry.kind, entry.strength) = (Kind::Plain, 0);
         }
     }
 }

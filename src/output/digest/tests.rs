@@ -126,6 +126,64 @@ fn what_leads_up_to_a_failing_status_is_shown_without_any_marker() {
     holds(&of_failure(&log), &["regenerate the bundle"]);
 }
 
+/// A job's log as GitHub Actions gives it, with these lines from the step that failed.
+fn ci_log(failed_step: &str) -> String {
+    let setup = lines(300, |n| format!("error: {} is not cached", word(n + 100)));
+    let log = format!(
+        "##[group]Run setup\n##[endgroup]\n{setup}##[group]Run make\necho 'FATAL: no compiler'\n##[endgroup]\n{}\
+         {failed_step}##[error]Process completed with exit code 1.\nPost job cleanup.\nCleaning up orphan processes\n",
+        progress(300)
+    );
+    log.lines().map(|line| format!("2025-03-04T10:11:12.1234567Z {line}\n")).collect()
+}
+
+#[test]
+fn a_ci_log_shows_its_failed_step_without_timestamps_even_if_printing_it_succeeded() {
+    let digest = of_success(&ci_log("the lockfile needs another look\n"));
+    holds(&digest, &["timestamps left out", "606: the lockfile needs another look", "exit code 1"]);
+    assert!(["2025-", "orphan", "no compiler"].iter().all(|noise| !digest.contains(noise)), "{digest}");
+}
+
+#[test]
+fn a_check_that_fails_with_only_a_diff_names_each_file_and_its_first_change() {
+    let file = |name: &str| {
+        let added = lines(80, |n| format!("+{name} row {n}"));
+        format!("diff --git a/{name} b/{name}\n--- a/{name}\n+++ b/{name}\n@@ -1 +1,81 @@\n same\n{added}")
+    };
+    holds(
+        &of_failure(&ci_log(&(file("go.sum") + &file("api.md")))),
+        &["+++ b/go.sum", "+go.sum row 0", "+++ b/api.md"],
+    );
+}
+
+#[test]
+fn a_report_is_read_inside_a_box_or_behind_a_containers_name() {
+    for margin in ["│ ", "web_1  | ", "#12 3.45 "] {
+        let report = ["Error: undeclared variable", "  on main.tf line 12:"].map(|line| format!("{margin}{line}\n"));
+        holds(&of_failure(&(progress(900) + &report.concat() + &progress(900))), &["undeclared", "main.tf line 12"]);
+    }
+}
+
+#[test]
+fn each_file_that_fails_in_a_loop_is_named() {
+    let result = |n: usize| if n % 70 == 9 { "error: mapping values are not allowed here" } else { "parsed" };
+    let log = lines(400, |n| format!("checking conf/{}.yaml\nreading it\n{}", word(n + 100), result(n)));
+    let digest = of_failure(&log);
+    (9..400).step_by(70).for_each(|n| holds(&digest, &[&format!("conf/{}.yaml", word(n + 100))]));
+}
+
+#[test]
+fn what_a_passing_test_printed_does_not_crowd_out_the_test_that_failed() {
+    let passing = |n: usize| {
+        let name = word(n + 100);
+        format!("[INFO] Running shop.{name}\nStateException: no {name}\n[INFO] Tests run: 4, Failures: 0, Errors: 0")
+    };
+    let failing = "[INFO] Running shop.Vat\nStateException: no rate\n[ERROR] Tests run: 1, Failures: 1 <<< FAILURE!\n";
+    let digest = of_failure(&(lines(50, passing) + failing + &lines(200, |n| passing(n + 50))));
+    holds(&digest, &["StateException: no rate"]);
+    assert!(digest.matches("StateException").count() <= 4, "{digest}");
+}
+
 #[test]
 fn repeats_fold_with_an_exact_count_and_nothing_is_padded() {
     let digest = of_success(&(progress(3000) + "the vault is sealed\n" + &progress(2000)));
@@ -191,6 +249,18 @@ fn json_shows_its_shape_keys_and_counts() {
     holds(&of_success(&text), &wanted);
     holds(&of_success(&text[..9000]), &["readable only up to line 1"]);
     holds(&of_success(&"[".repeat(50_000)), &["1 line"]);
+}
+
+#[test]
+fn a_record_that_stands_out_in_one_line_of_json_is_shown_with_the_name_around_it() {
+    let job = |n: usize| {
+        let phase = if n == 141 { "evicted" } else { "done" };
+        format!(r#"{{"name":"job-{n}","runs":[{{"phase":"{phase}","errors":0}}]}}"#)
+    };
+    let text = format!("[{}]", (0..400).map(job).collect::<Vec<_>>().join(","));
+    for text in [text.clone(), format!("asking the cluster\n{text}\n")] {
+        holds(&of_success(&text), &[r#"[141].runs[0] (in name="job-141"): phase="evicted""#]);
+    }
 }
 
 #[test]

@@ -129,9 +129,13 @@ pub const LABEL: Fade = Fade { first: 0.85, next: 0.8 };
 pub const INTERRUPTION: Fade = Fade { first: 0.6, next: 0.85 };
 /// The names of the test, the suite and the file, from the nearest.
 pub const HEADING: Fade = Fade { first: 0.92, next: 0.8 };
+/// The line that names the file which a loop was working on.
+pub const SUBJECT: f32 = 0.8;
 /// What came before a verdict, which gets `EXPLAINED` of that if a cause is within reach, or the verdict is an echo.
 pub const LEAD_UP: Fade = Fade { first: 0.95, next: 0.93 };
 pub const EXPLAINED: f32 = 0.55;
+/// The routine lines before a verdict that nothing explains.
+pub const LAST_ROUTINE: Fade = Fade { first: 0.55, next: 0.7 };
 /// Every line of a failed step of at most `SHORT_STEP` lines gets this much.
 pub const IN_SHORT_STEP: f32 = 0.45;
 pub const SHORT_STEP: usize = 40;
@@ -145,14 +149,18 @@ pub const ESSENTIAL: f32 = 0.8;
 
 /// For each shown line with the same message, which puts every distinct cause before any repeat.
 pub const SAME_MESSAGE: Fade = Fade { first: 0.55, next: 0.97 };
+/// The first line with a message stands for the later ones, if it has this share of their worth.
+pub const FIRST_OF_ITS_KIND: f32 = 0.65;
 /// A message is shown up to `NAMED_REPEATS` times if it has at most twice as many lines, and else `SAMPLED_REPEATS`.
 pub const NAMED_REPEATS: u32 = 14;
 pub const SAMPLED_REPEATS: u32 = 2;
 /// For each shown line of the same routine layout, with the same marker, that is a verdict, and with the same template.
 pub const SAME_LAYOUT: f32 = 0.88;
-pub const SAME_MARKER: f32 = 0.965;
+pub const SAME_MARKER: f32 = 0.945;
 pub const ANOTHER_VERDICT: f32 = 0.85;
 pub const SAME_TEMPLATE: f32 = 0.93;
+/// For a line with a weak marker or none, for each shown line that opens with the same word.
+pub const SAME_OPENING: f32 = 0.85;
 /// For a neighbour whose text or complaint is on the page, and for one too long to show whole.
 pub const COPIED_NEIGHBOUR: f32 = 0.2;
 pub const LONG_NEIGHBOUR: f32 = 0.7;

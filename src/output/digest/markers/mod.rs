@@ -177,7 +177,7 @@ fn with_structure(line: &str, signal: Signal) -> Signal {
     if title.is_some_and(|title| title.starts_with("Skipped") || title.starts_with("Pending")) {
         return Signal { kind: Kind::Passed, ..Signal::default() };
     }
-    let (least, phrase) = if line.starts_with("E   ") || line.starts_with("! ") || line.starts_with("E: ") {
+    let (least, phrase) = if ["E   ", "! ", "E: ", "e: "].iter().any(|sign| line.starts_with(sign)) {
         (STRONG, u16::MAX)
     } else if title.is_some() || text.starts_with("× ") || line.starts_with("___") && line.ends_with("___") {
         (6, u16::MAX - 1)

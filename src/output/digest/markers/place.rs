@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Class, Kind, STRONG, is_number};
+use super::{Class, Kind, STRONG, is_number, starts_with_location};
 
 /// A phrase and what stands around it.
 pub struct Place<'a> {
@@ -119,7 +119,11 @@ impl<'a> Place<'a> {
         let is_level =
             ["level=", "level\":\"", "level\": \"", "severity\":\""].iter().any(|key| self.before.ends_with(key));
         let is_column = self.before.ends_with("  ") && self.after.starts_with("  ");
-        let is_bracketed = self.before.ends_with(['[', '<']) && self.after.starts_with([']', '>']);
+        let is_bracketed = self.before.ends_with(['[', '<']) && self.after.starts_with([']', '>'])
+            || self.before.ends_with('(') && self.after.starts_with("):");
+        let follows_place = self.before.strip_suffix(' ').is_some_and(|first| {
+            !first.contains(' ') && first.ends_with(|last: char| last.is_ascii_digit()) && starts_with_location(first)
+        });
         let has_code = self.after.strip_prefix(' ').and_then(|rest| rest.split_once(':')).is_some_and(|(code, _)| {
             code.len() < 9 && code.starts_with(char::is_uppercase) && code.ends_with(|last: char| last.is_ascii_digit())
         });
@@ -128,8 +132,14 @@ impl<'a> Place<'a> {
             && [" in ", " at ", " on "].iter().any(|w| self.after.starts_with(w));
         let is_punctuated = self.after.starts_with([':', '[', '!']) || self.after.starts_with(" :");
         let is_result = self.before.trim_end_matches('*').trim_end().ends_with("...") && self.ends_clause();
-        let is_set_apart =
-            is_result || is_level || is_column || is_bracketed || has_code || opens_sentence || is_punctuated;
+        let is_set_apart = is_result
+            || follows_place
+            || is_level
+            || is_column
+            || is_bracketed
+            || has_code
+            || opens_sentence
+            || is_punctuated;
         !is_key && (self.is_in_capitals() || is_set_apart)
     }
 
@@ -172,7 +182,8 @@ impl<'a> Place<'a> {
             "Subtest" => self.before.trim() == "#",
             "RUN" => is_first,
             "ok" | "OK" | "PASS" | "PASSED" | "SKIP" | "SKIPPED" | "XFAIL" => is_first && !is_counted || is_last,
-            "passed" | "Passed" | "skipped" | "ignored" => self.follows_dots() && is_last,
+            "passed" | "Passed" => self.follows_dots(),
+            "skipped" | "ignored" => self.follows_dots() && is_last,
             symbol => !symbol.starts_with(char::is_alphabetic) && self.before.split_whitespace().count() <= 1,
         }
     }

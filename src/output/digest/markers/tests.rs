@@ -18,6 +18,9 @@ fn the_complaints_of_common_tools_are_strong() {
         "ERROR in ./src/index.js",
         "CMake Error at CMakeLists.txt:4 (find_package):",
         "{\"level\":\"error\",\"msg\":\"upstream closed\"}",
+        "guide.md:3:1 error MD042 No empty links",
+        "^-- SC1046 (error): Couldn't find 'fi' for this 'if'.",
+        " 41/152 Test  #41: refund .......***Failed    0.01 sec",
         "bash: line 1: frob: command not found",
     ] {
         let signal = read(line);
@@ -37,6 +40,7 @@ fn the_same_words_in_names_flags_and_zero_counts_mean_nothing() {
         "# Subtest: handles a fatal error",
         "Tests run: 9, Failures: 0, Errors: 0",
         "12 passed; 0 failed",
+        "batch 4 loaded, 0 rejected",
         "{\"error\":null,\"status\":200}",
         "checking for error handling support... no",
     ] {
@@ -51,4 +55,5 @@ fn totals_and_exit_statuses_are_verdicts_unless_they_are_zero() {
     }
     assert_eq!(read("The command \"make\" exited with 0.").kind, Kind::StepSucceeded);
     assert_eq!(read("a.c:1:5: warning: unused variable 'error'").kind, Kind::Warning);
+    assert_ne!(read("Stack trace:").kind, Kind::Warning);
 }

@@ -132,7 +132,8 @@ impl View<'_> {
     /// The notable records of JSON whose lines are too long, or too short, to tell a record each.
     pub fn records(&self, intent: Option<&Intent>, budget: usize) -> String {
         let text = self.opening.text();
-        let text = &text[..text.floor_char_boundary(records::LONGEST_TEXT)];
+        // A comma follows nearly every value.
+        let text = &text[..memchr::memchr_iter(b',', text.as_bytes()).nth(records::MOST_VALUES).unwrap_or(text.len())];
         let mut records = records::Records::default();
         match self.format {
             Format::Json if !json::is_lines(text) => {

@@ -13,8 +13,8 @@ use crate::output::digest::odd::{self, FEWEST_VALUES};
 use crate::output::digest::weights::{BEST_CAUSE, COMMON, LEAST_CAUSE, NAMED_REPEATS, ROUTINE_KIN, SAME_MESSAGE};
 use crate::output::size::{clip, one_line};
 
-/// A tree takes many times the memory of its text, so longer JSON gets only its shape described.
-pub const LONGEST_TEXT: usize = 4_000_000;
+/// A tree takes many times the memory of its text, so JSON with more values gets only its shape described.
+pub const MOST_VALUES: usize = 100_000;
 const FEWEST_MEMBERS: usize = 8;
 const LONGEST_NOTABLE_VALUE: usize = 400;
 const LONGEST_OTHER_VALUE: usize = 120;
