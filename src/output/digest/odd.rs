@@ -103,16 +103,11 @@ pub fn values(column: &[&str]) -> Vec<f32> {
     let rare_kinds = counts.len() - common.len();
     let has_few =
         common.len() <= MOST_COMMON_VALUES && common.iter().sum::<usize>() as f32 >= FEW_VALUES * column.len() as f32;
-    let usual = usual_range(column);
+    // Among many numbers, the one that happens to be rare is no news.
+    let (usual, is_measure) = (usual_range(column), common.len() > 2 || !has_few);
     let worth = |value: &&str| match (usual, amount(value)) {
-        // Among many numbers, the one that happens to be rare is no news.
-        (Some((least, most)), Some(number)) if common.len() > 2 || !has_few => {
-            if number < least || number > most {
-                ODD_NUMBER
-            } else {
-                0.0
-            }
-        }
+        (Some((least, most)), Some(number)) if is_measure && (number < least || number > most) => ODD_NUMBER,
+        (Some(_), Some(_)) if is_measure => 0.0,
         _ if has_few && counts[value] <= most_rare => ODD_VALUE / (1.0 + rare_kinds as f32 / ODD_LINES_TO_HALVE),
         _ => 0.0,
     };
