@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use anyhow::Context;
+
 use super::script::{self, Input, Request};
 use super::{Call, Reply, jobs};
 use ctxbox_run::Turn;
@@ -20,9 +22,11 @@ pub fn run(call: &Call, request: &Request, background: bool) -> anyhow::Result<R
 pub fn run_over_file(call: &Call, request: &Request, path: &Path) -> anyhow::Result<Reply> {
     let policy = call.workspace.policy()?;
     let _turn = Turn::wait(&call.caller(), policy.limits.concurrent_runs)?;
-    let input = Input::open(call, &policy, path)?;
+    let mut input = Input::open(call, &policy, path)?;
+    let misreading = input.misreading(&request.code).with_context(|| format!("cannot load {}", path.display()))?;
     let label = input.label(request.language, path);
     let run = script::start(call, request, Some(input), false)?;
-    let (capture, finished) = script::follow(call, request, run, label, false)?;
+    let (capture, mut finished) = script::follow(call, request, run, label, false)?;
+    finished.notes.extend(misreading);
     Ok(script::reply(capture, &finished, &script::ending(&finished), &request.code))
 }

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 
 use anyhow::{Context, ensure};
 
-use super::kinds::{Utf8Check, describe_non_text};
+use super::kinds::{START_BYTES, Utf8Check, describe_non_text};
 use crate::knowledge::Library;
 use crate::knowledge::store::{Format, Label, NewSource, Origin, Source};
 use crate::output::{Digester, Sanitizer, byte_size};
@@ -16,8 +16,6 @@ use ctxbox_policy::Opened;
 use ctxbox_sandbox::lock::locked;
 
 const FILE_BYTES: u64 = 512_000_000;
-/// Enough to tell text from binary data.
-const START_BYTES: u64 = 64 << 10;
 
 pub const NOT_UTF8: &str = "not valid UTF-8, so some characters read as \u{FFFD} and their words cannot be found; convert \
                             the encoding, as with iconv";

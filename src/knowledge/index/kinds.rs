@@ -5,6 +5,9 @@ use std::path::Path;
 
 use crate::output::{describe_binary, is_binary};
 
+/// Enough to tell text from binary data.
+pub const START_BYTES: u64 = 64 << 10;
+
 /// Most of these are zip archives, which their first bytes do not tell apart.
 const DOCUMENTS: [(&str, &str); 6] = [
     ("doc docx docm", "Word document"),

@@ -7,8 +7,9 @@ use std::path::{Component, Path};
 use anyhow::{Context, ensure};
 use rustix::fs::OFlags;
 
+use crate::knowledge::index::{START_BYTES, Utf8Check, describe_non_text};
 use crate::knowledge::store::{RunLabel, RunOrigin};
-use crate::languages::{Language, PATH_VARIABLE, TEXT_VARIABLE};
+use crate::languages::{FileVariables, Language, PATH_VARIABLE, TEXT_VARIABLE};
 use crate::tools::Call;
 use ctxbox_policy::{OpenError, Opened, Policy};
 use ctxbox_run::{Options, Prepared, Reach};
@@ -55,6 +56,26 @@ impl Input {
         }
         let inputs = [typed, &self.opened.path].map(|path| path.to_string_lossy().into_owned()).into();
         RunLabel { stem: format!("file:{}", typed.display()), origin: RunOrigin { name: None, inputs } }
+    }
+
+    /// Why `FILE_CONTENT` is not the text that the file holds, if `code` uses it and that is so.
+    pub fn misreading(&mut self, code: &str) -> io::Result<Option<String>> {
+        let Opened { file, path, is_dir } = &mut self.opened;
+        let size = file.metadata()?.len();
+        if FileVariables::needed_by(code, *is_dir) != FileVariables::PathsAndContent || size > MAX_CONTENT_BYTES {
+            return Ok(None);
+        }
+        let mut start = Vec::new();
+        file.take(START_BYTES).read_to_end(&mut start)?;
+        let cause = if let Some(kind) = describe_non_text(path, &start, size) {
+            Some(format!("not text ({kind}); unpack or convert it"))
+        } else {
+            let mut check = Utf8Check::new(start.chain(file.take(MAX_CONTENT_BYTES)));
+            io::copy(&mut check, &mut io::sink())?;
+            check.has_errors.then(|| "not valid UTF-8, so some characters read as \u{FFFD}; decode it".to_owned())
+        };
+        file.rewind()?;
+        Ok(cause.map(|cause| format!("FILE_CONTENT is garbled, as the file is {cause} in code, from {PATH_VARIABLE}.")))
     }
 
     /// Makes the copies that `run` needs, and returns the variables that lead to them.

@@ -44,3 +44,20 @@ fn escaped_json_is_found_by_its_text_and_shown_as_it_is() {
         server.ask(query).holds(line).lacks("found nowhere").lacks("searched").lacks("weak match");
     }
 }
+
+#[test]
+fn code_is_told_when_the_content_it_gets_is_not_the_files_text() {
+    let world = World::new();
+    world.write("orders.csv", b"M\xfcller,Z\xfcrich\n");
+    world.write("app.log.gz", b"\x1f\x8b\x08\0\0\0\0\0\0\x03\x4b\x04\0\x43\xbe\xb7\xe8\x01\0\0\0");
+    world.write("plain.csv", "Müller,Zürich\n");
+    let mut server = world.server();
+    let mut run = |path: &str, code: &str| {
+        server.call("ctx_execute_file", serde_json::json!({"path": path, "language": "python", "code": code}))
+    };
+    let count = "print('count', FILE_CONTENT.count('Zürich'))";
+    run("orders.csv", count).holds("count 0").holds("not valid UTF-8");
+    run("app.log.gz", count).holds("count 0").holds("gzip");
+    run("plain.csv", count).holds("count 1").lacks("garbled");
+    run("orders.csv", "print(open(FILE_CONTENT_PATH, encoding='latin-1').read())").holds("Zürich").lacks("garbled");
+}
