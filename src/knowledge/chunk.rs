@@ -6,12 +6,14 @@
 mod code;
 mod json;
 mod markdown;
+mod settings;
 
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::markdown::UNDERLINES;
+pub use self::code::comment_text;
+pub use self::markdown::is_adornment;
 
 /// No chunk is larger.
 pub const MAX_BYTES: usize = 4096;
@@ -103,7 +105,12 @@ impl Chunker {
 /// Whole lines, ending at a blank one if there is one near.
 fn take_lines(text: &str) -> Chunk {
     let ends = |&(start, line): &(usize, &str)| {
-        let enough = if line.trim().is_empty() { TARGET_BYTES / 2 } else { TARGET_BYTES };
+        let enough = match comment_text(line) {
+            _ if line.trim().is_empty() => TARGET_BYTES / 2,
+            // A long comment is better cut between its paragraphs.
+            Some(words) if !words.is_empty() => 2 * TARGET_BYTES,
+            _ => TARGET_BYTES,
+        };
         start >= enough || start + line.len() > MAX_BYTES
     };
     let bytes = match lines(text).find(ends) {
@@ -111,7 +118,7 @@ fn take_lines(text: &str) -> Chunk {
         Some((start, _)) => start,
         None => text.len(),
     };
-    Chunk { bytes, ..Chunk::default() }
+    Chunk { bytes, title: settings::title(&text[..bytes]), ..Chunk::default() }
 }
 
 /// Each line with its offset and its line break.

@@ -1,14 +1,21 @@
 //! The passages that answer a question, in a small reply.
 //!
-//! A [`query`] becomes keys, with typos [`repair`]ed. FTS5 gives the best candidates by BM25, [`rank`] orders them again
-//! with titles and proximity, and [`passage`] cuts from each the lines that matter. [`mod@answer`] fits them to the budget.
+//! A [`query`] becomes [`keys`], with typos [`repair`]ed. FTS5 gives the best candidates by BM25, [`rank`] orders them
+//! again with titles and proximity, and [`fusion`] puts first what several queries find. [`doubt`] judges the best hits,
+//! and [`layout`] fits the lines that matter to the budget. [`reply`] takes those steps in order.
 
 mod answer;
+mod doubt;
+mod finder;
+mod fusion;
+mod keys;
+mod layout;
 mod passage;
 mod pieces;
 mod query;
 mod rank;
 mod repair;
+mod reply;
 mod view;
 
 use anyhow::ensure;
@@ -90,7 +97,7 @@ pub fn search(
             }
             let mut notes = selection.notes.clone();
             let room = budget.saturating_sub(notes.iter().map(|note| note.len() + 2).sum());
-            let answers = answer::answer_all(&view, request, events, room, library.cancel)?;
+            let answers = reply::answer_all(&view, request, events, room, library.cancel)?;
             let is_empty = matches!(within, Within::Everything) && view.newest.is_none();
             if is_empty && answers.iter().all(|answer| answer.events.is_empty()) {
                 notes.push(known(library, &[]));

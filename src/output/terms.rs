@@ -160,12 +160,12 @@ pub fn fold(word: &str) -> String {
 /// A word's main term.
 pub fn term(word: &str) -> String {
     let folded = fold(word);
-    let language = match folded.chars().next() {
-        Some('а'..='я') => Algorithm::Russian,
-        _ if folded.bytes().all(|byte| byte.is_ascii_lowercase()) => Algorithm::English,
+    let stemmer = match folded.chars().next() {
+        Some('а'..='я') => Stemmer::create(Algorithm::Russian),
+        _ if folded.bytes().all(|byte| byte.is_ascii_lowercase()) => Stemmer::create(Algorithm::English),
         _ => return folded,
     };
-    Stemmer::create(language).stem(&folded).into_owned()
+    stemmer.stem(&folded).into_owned()
 }
 
 /// The parts of an identifier such as `parseHTTPHeader`, `O_RDONLY` or `sha256`. A plain word has none.

@@ -73,3 +73,15 @@ fn is_definition(line: &str) -> bool {
     let first_word = line.trim_start().split([' ', '(']).next().unwrap_or_default();
     !CONTROL_WORDS.contains(&first_word) && DEFINITION.is_match(line)
 }
+
+/// The words of a line that is a comment, in the usual languages and files of settings.
+pub fn comment_text(line: &str) -> Option<&str> {
+    let line = line.trim_start();
+    let words = line.trim_start_matches(['/', '*', '#', ';', '-', '!']);
+    // Neither `#include`, `*pointer` and `--flag`, nor an item of a list or a diff's line.
+    let is_comment = match &line[..line.len() - words.len()] {
+        "" | "-" | "!" | "/" | "---" => false,
+        marks => marks.starts_with(';') || marks.starts_with("//") || !words.starts_with(|c: char| !c.is_whitespace()),
+    };
+    is_comment.then(|| words.trim())
+}

@@ -6,8 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Chunk, MAX_BYTES, TARGET_BYTES, inside_line, lines, title_of};
 
-/// By level. The first two are Markdown's; reStructuredText adds the others, by custom in this order.
-pub const UNDERLINES: [&str; 4] = ["===", "---", "~~~~", "^^^"];
+/// Outermost first. Markdown has `===` and `---`; reStructuredText adds the others, by custom in this order.
+const UNDERLINES: [&str; 7] = ["###", "***", "===", "---", "~~~~", "^^^", "+++"];
+/// How many of those stand above Markdown's first level.
+const OUTER_LEVELS: usize = 2;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Outline {
@@ -22,15 +24,19 @@ impl Outline {
         let mut has_code = self.fence.is_some();
         // Comments are not counted, so that a section's metadata does not push its first words into another chunk.
         let (mut body, mut in_comment) = (0, false);
-        let (mut after_blank, mut underline_next) = (true, false);
+        // How many lines of the heading are still to come.
+        let (mut after_blank, mut underlines) = (true, 0);
         // The start of the last paragraph or fence, and whether there was code before it.
         let mut last_break = None;
         let mut bytes = text.len();
         for (start, line) in lines(text) {
             let trimmed = line.trim();
             let outside = self.fence.is_none() && !trimmed.is_empty();
-            let heading = if outside { heading(line, &text[start + line.len()..], after_blank) } else { None };
-            let opens = if outside && !underline_next { fence_marks(trimmed) } else { None };
+            let rest = &text[start + line.len()..];
+            let overlined = if outside && after_blank && underlines == 0 { overlined(trimmed, rest) } else { None };
+            let heading =
+                if outside && underlines == 0 { overlined.or(heading(line, rest, after_blank)) } else { None };
+            let opens = if outside && underlines == 0 && overlined.is_none() { fence_marks(trimmed) } else { None };
             if body > 0 && outside && (after_blank || opens.is_some() || heading.is_some()) {
                 // An example belongs with the words that introduce it.
                 let enough = if opens.is_some() { 2 * TARGET_BYTES } else { TARGET_BYTES };
@@ -52,11 +58,12 @@ impl Outline {
                 };
                 break;
             }
-            if std::mem::take(&mut underline_next) {
+            if underlines > 0 {
+                underlines -= 1;
                 continue;
             }
             if let Some((level, words)) = heading {
-                underline_next = !trimmed.starts_with('#');
+                underlines = if overlined.is_some() { 2 } else { usize::from(!trimmed.starts_with('#')) };
                 if body == 0 {
                     self.headings.retain(|(outer, _)| *outer < level);
                     self.headings.push((level, title_of(words)));
@@ -101,15 +108,27 @@ fn heading<'a>(line: &'a str, rest: &str, starts_paragraph: bool) -> Option<(usi
     let level = line.len() - words.len();
     if (1..=6).contains(&level) && words.starts_with([' ', '\t']) {
         let unclosed = words.trim_end_matches('#');
-        return Some((level, if unclosed.ends_with(' ') { unclosed } else { words }));
+        return Some((level + OUTER_LEVELS, if unclosed.ends_with(' ') { unclosed } else { words }));
     }
     let level = UNDERLINES.iter().position(|underline| rest.starts_with(underline))? + 1;
     let underline = rest.lines().next()?.trim_end();
-    // Tildes may also open a fence. reStructuredText's reach the end of the title, which introduces nothing.
-    let may_be_fence = underline.starts_with('~') && (underline.len() < line.chars().count() || line.ends_with(':'));
-    let is_underline = !may_be_fence && underline.bytes().all(|byte| byte == underline.as_bytes()[0]);
+    // In Markdown the other marks are a fence or a rule. An underline reaches the end of a title that introduces nothing.
+    let is_doubtful = underline.len() < line.chars().count() || line.ends_with(':');
+    let is_underline = is_adornment(underline) && (underline.starts_with(['=', '-']) || !is_doubtful);
     (starts_paragraph && is_underline && line.starts_with(|first: char| first.is_alphanumeric() || first == '`'))
         .then_some((level, line))
+}
+
+/// Whether a trimmed line is such as stands below or above a heading.
+pub fn is_adornment(line: &str) -> bool {
+    UNDERLINES.iter().any(|marks| line.starts_with(marks)) && line.bytes().all(|byte| byte == line.as_bytes()[0])
+}
+
+/// The heading on the first line of `rest`, if the same marks stand above it, as `line`, and below it.
+fn overlined<'a>(line: &str, rest: &'a str) -> Option<(usize, &'a str)> {
+    let (title, below) = rest.split_once('\n').filter(|_| is_adornment(line) && !line.starts_with('~'))?;
+    let is_boxed = below.lines().next()?.trim_end() == line && line.len() >= title.trim().chars().count();
+    heading(title, below, true).filter(|_| is_boxed)
 }
 
 /// Headings that end the document would make a chunk with nothing in it.

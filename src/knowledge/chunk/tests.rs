@@ -51,6 +51,19 @@ fn tildes_underline_a_title_or_open_a_fence() {
 }
 
 #[test]
+fn a_title_may_have_stars_below_it_or_marks_above_it_too() {
+    let text = "#####\nGuide\n#####\n\nA.\n\nLoops\n*****\n\nB.\n\nElse\n====\n\nC.\n\nNot a title\n***\n\nD.\n";
+    assert_eq!(titles(Format::Markdown, text), ["Guide", "Guide > Loops", "Guide > Loops > Else"]);
+}
+
+#[test]
+fn settings_are_the_title_of_their_comments_but_not_of_a_log() {
+    let settings = "; How long to wait.\n;wait_ms = 5\n# The same in words.\nmax-wait long\n";
+    assert_eq!(titles(Format::Lines, settings), ["wait_ms, max-wait"]);
+    assert_eq!(titles(Format::Lines, "started\nwait_ms = 5\n"), [""]);
+}
+
+#[test]
 fn code_is_cut_before_the_comment_on_each_definition() {
     let text = "use a::b;\n\n/// Adds.\n#[inline]\npub fn add() {\n    if (x) {\n    }\n}\n\nstatic int sub(int a)\n{\n}\n\
                 class A:\n    def go(self):\n        pass\n  public void run() throws E {\n  }\n";

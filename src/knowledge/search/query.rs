@@ -1,92 +1,25 @@
-//! What a query asks for. Any text is a query: only a pair of double quotes has a meaning.
+//! A query with the chunks that hold its keys. Any text is a query: only a pair of double quotes has a meaning.
 
-use std::collections::HashSet;
-
-use super::repair::{Repair, repair};
+use super::keys::{Key, Role, parse, phrases};
+use super::repair::{Context, Repair, repair};
 use super::view::View;
 use crate::knowledge::store::{ChunkId, Pattern, SqlResult};
-use crate::output::terms::{
-    Analyzer, UNSPACED_STOP_WORDS, Unescaped, fold, is_light_word, is_stop_word, is_unspaced, parts, synonyms, term,
-    words,
-};
+use crate::output::terms::{Unescaped, fold, is_stop_word, parts, term, words};
 
 const MOST_REPAIRS: usize = 6;
 /// BM25 is the slow part of a search, so it scores only this many chunks and those that hold as much of the query.
 const SHORTLIST: usize = 500;
+/// A key in more chunks than this is looked up in the newest of them, and in those that hold the rest of the query.
+const MOST_HOLDERS: usize = 10_000;
 /// Counted as if they were stored too, so that rarity means something in a store of a few chunks.
 const IMAGINED_CHUNKS: u64 = 30;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Role {
-    Word,
-    /// A word such as "get" or "way" in a sentence.
-    Light,
-    /// A part of an identifier that occurs nowhere whole.
-    Part,
-    /// Two neighbouring characters of an unspaced script, which may or may not be a word.
-    Pair,
-    Character,
-}
-
-/// One thing that the query looks for.
-#[derive(Debug)]
-pub struct Key {
-    pub typed: String,
-    pub role: Role,
-    /// Each way in which it may be written: one term, or several in a row.
-    pub spellings: Vec<Vec<String>>,
-    /// Terms that mean much the same, and count for less.
-    pub synonyms: Vec<String>,
-    /// The chunks in scope that hold it, in order.
-    holders: Vec<ChunkId>,
-    /// BM25's inverse document frequency.
-    pub rarity: f64,
-    /// The word that was searched for in its place.
-    pub repaired_to: Option<String>,
-}
-
-impl Key {
-    fn new(typed: &str, role: Role, spellings: Vec<Vec<String>>) -> Self {
-        Self {
-            typed: typed.to_owned(),
-            role,
-            spellings,
-            synonyms: Vec::new(),
-            holders: Vec::new(),
-            rarity: 0.0,
-            repaired_to: None,
-        }
-    }
-
-    fn pattern(&self) -> Option<Pattern> {
-        let spellings = self.spellings.iter().map(|terms| terms.join(" "));
-        Pattern::any(spellings.chain(self.synonyms.iter().cloned()).map(|terms| Pattern::phrase(&terms)))
-    }
-
-    fn look_up(&mut self, view: &View) -> SqlResult<()> {
-        self.holders = self.pattern().map_or(Ok(Vec::new()), |pattern| view.matches(&pattern, usize::MAX))?;
-        Ok(())
-    }
-
-    pub fn occurs(&self) -> bool {
-        !self.holders.is_empty()
-    }
-
-    pub fn weight(&self) -> f64 {
-        self.rarity
-            * match self.role {
-                Role::Word | Role::Pair => 1.0,
-                Role::Part | Role::Character => 0.5,
-                Role::Light => 0.3,
-            }
-    }
-}
+/// Rarity is taken to this power in a sentence, whose rarest words are often only the asker's way of putting it.
+const SENTENCE_RARITY: f64 = 0.7;
 
 #[derive(Debug)]
 pub struct Query {
     /// As typed, without outer quotes.
     pub text: String,
-    /// In the order typed.
     pub keys: Vec<Key>,
     /// Any of the keys. None if nothing matches.
     pattern: Option<Pattern>,
@@ -101,34 +34,16 @@ impl Query {
     pub fn plan(text: &str, view: &View) -> SqlResult<Self> {
         let unescaped = Unescaped::of(text);
         let text = unescaped.as_ref().map_or(text, |plain| &plain.text);
-        let mut keys = Vec::new();
-        let mut repairs = 0..MOST_REPAIRS;
-        let is_sentence =
-            words(text).count() > 3 && words(text).any(|(_, word)| word.len() > 1 && is_stop_word(&fold(word)));
-        for mut key in parse(text, is_sentence) {
-            key.look_up(view)?;
-            if !key.occurs()
-                && key.role == Role::Word
-                && repairs.next().is_some()
-                && let Some(Repair { spellings, word }) = repair(&key.typed, view)?
-            {
-                (key.spellings, key.repaired_to) = (spellings, Some(word));
-                key.look_up(view)?;
-            }
-            let is_lost_identifier = !key.occurs() && key.role == Role::Word;
-            let typed = key.typed.clone();
-            keys.push(key);
-            for part in parts(&typed).into_iter().filter(|part| is_lost_identifier && !is_stop_word(&fold(part))) {
-                let mut key = Key::new(part, Role::Part, vec![vec![term(part)]]);
-                key.look_up(view)?;
-                keys.push(key);
-            }
-        }
+        let is_small_word = |word: &str| word == "a" || (word.len() > 1 && is_stop_word(&word.to_lowercase()));
+        let is_sentence = words(text).count() > 3 && text.split_whitespace().any(is_small_word);
+        let (mut keys, phrases) = (parse(text, is_sentence), phrases(text));
+        keys.iter_mut().try_for_each(|key| look_up(key, view))?;
+        keys.retain(|key| key.role != Role::Compound || key.occurs());
+        let mut keys = mend(keys, is_sentence, view)?;
         for key in &mut keys {
-            let (all, holding) =
-                ((view.chunk_count.max(key.holders.len() as u64) + IMAGINED_CHUNKS) as f64, key.holders.len() as f64);
-            key.rarity = (1.0 + (all - holding + 0.5) / (holding + 0.5)).ln();
+            key.rarity = rarity(key, view)?.powf(if is_sentence { SENTENCE_RARITY } else { 1.0 });
         }
+        complete_common(&mut keys, Pattern::all(phrases.iter().map(|(_, phrase)| phrase.clone())), view)?;
         // Single characters widen the search only when the pairs may have missed a word.
         let has_lost_pair = keys.iter().any(|key| key.role == Role::Pair && !key.occurs());
         let has_subject = keys.iter().any(|key| key.role == Role::Word && key.occurs());
@@ -144,7 +59,7 @@ impl Query {
         let sum = |same: &[(ChunkId, f64)]| (same[0].0, same.iter().map(|(_, weight)| weight).sum());
         let mut matches: Vec<_> = held.chunk_by(|a, b| a.0 == b.0).map(sum).collect();
         let mut missing_phrases = Vec::new();
-        for (typed, phrase) in phrases(text) {
+        for (typed, phrase) in phrases {
             let holders = view.matches(&phrase, usize::MAX)?;
             let narrowed: Vec<_> =
                 matches.iter().copied().filter(|(id, _)| holders.binary_search(id).is_ok()).collect();
@@ -160,6 +75,16 @@ impl Query {
 
     pub fn total(&self) -> u64 {
         self.matches.len() as u64
+    }
+
+    /// Whether some of it is in a script without spaces.
+    pub fn is_unspaced(&self) -> bool {
+        self.keys.iter().any(|key| key.role == Role::Character)
+    }
+
+    /// Whether older chunks that hold only common keys were left out.
+    pub fn is_capped(&self) -> bool {
+        self.matches.len() >= MOST_HOLDERS && self.keys.iter().any(|key| key.is_common)
     }
 
     /// The best `limit` matches by BM25, best first, of one source or of all.
@@ -191,75 +116,79 @@ impl Query {
                 pairs.any(|(at, pair)| pair.typed.contains(&key.typed) && holds(at))
             };
             let credit = match key.role {
-                Role::Pair | Role::Part => continue,
+                Role::Pair | Role::Part | Role::Compound => continue,
                 _ if !holds(index) => 0.0,
                 Role::Character if !in_held_pair() => 0.3,
-                // A short word is often one letter from an unrelated one.
-                Role::Word if key.repaired_to.is_some() => {
-                    if key.typed.len() < 7 {
-                        0.5
-                    } else {
-                        0.9
-                    }
-                }
+                _ if key.is_guess => 0.5,
                 _ => 1.0,
             };
-            // A name that occurs nowhere says more than a word that the text happens not to use.
-            let is_lost_name = !key.occurs() && key.typed.contains(char::is_uppercase);
             covered += credit * key.weight();
-            all += key.weight() * if is_lost_name { 1.5 } else { 1.0 };
+            all += key.weight();
         }
         if all > 0.0 { covered / all } else { 0.0 }
     }
 }
 
-fn parse(text: &str, is_sentence: bool) -> Vec<Key> {
-    let without_questions = UNSPACED_STOP_WORDS.iter().fold(text.to_owned(), |text, stop| text.replace(stop, " "));
-    let mut keys = keys_of(&without_questions, is_stop_word);
-    if keys.is_empty() {
-        keys = keys_of(text, |_| false);
-    }
-    let mut seen = HashSet::new();
-    keys.retain(|key| seen.insert(key.spellings.clone()));
-    for key in keys.iter_mut().filter(|key| is_sentence && key.role == Role::Word) {
-        if is_light_word(&fold(&key.typed)) {
-            key.role = Role::Light;
-        } else {
-            key.synonyms = synonyms(&term(&key.typed));
-            key.synonyms.retain(|synonym| !seen.contains(&vec![vec![synonym.clone()]]));
-        }
-    }
-    keys
+fn look_up(key: &mut Key, view: &View) -> SqlResult<()> {
+    key.holders = key.pattern().map_or(Ok(Vec::new()), |pattern| view.matches(&pattern, MOST_HOLDERS + 1))?;
+    key.is_common = key.holders.len() > MOST_HOLDERS;
+    Ok(())
 }
 
-fn keys_of(text: &str, is_stop: impl Fn(&str) -> bool) -> Vec<Key> {
-    let mut keys = Vec::new();
-    for (_, word) in words(text) {
-        if word.starts_with(is_unspaced) {
-            Analyzer::default().each(word, |term| {
-                let role = match term.text.chars().count() {
-                    1 if term.is_part => Role::Character,
-                    1 => Role::Word,
-                    _ => Role::Pair,
-                };
-                keys.push(Key::new(term.text, role, vec![vec![term.text.to_owned()]]));
-            });
-        } else if !is_stop(&fold(word)) || (word.len() > 1 && !word.contains(char::is_lowercase)) {
-            // `snake_case` is also found in `my_snake_case` and in "snake case".
-            let spellings = [vec![term(word)], parts(word).into_iter().map(term).collect()];
-            keys.push(Key::new(word, Role::Word, spellings.into_iter().filter(|terms| !terms.is_empty()).collect()));
+/// Repairs the words that occur nowhere, or else adds their parts.
+fn mend(mut keys: Vec<Key>, is_sentence: bool, view: &View) -> SqlResult<Vec<Key>> {
+    let is_lost = |key: &Key| key.role == Role::Word && !key.occurs();
+    let found = keys.iter().filter(|key| key.role == Role::Word && key.occurs());
+    let others: Vec<_> = found.filter_map(Key::pattern).collect();
+    let lost: Vec<_> = (0..keys.len()).filter(|&index| is_lost(&keys[index])).take(MOST_REPAIRS).collect();
+    for index in lost {
+        let term_at = |at: usize| keys.get(at).map(|key| key.spellings[0].join(" "));
+        let (before, after) = (term_at(index.wrapping_sub(1)), term_at(index + 1));
+        let (context, key) = (Context { is_sentence, before, after, others: &others }, &mut keys[index]);
+        if let Some(Repair { term, word, is_guess }) = repair(&key.typed, &context, view)? {
+            (key.spellings, key.repaired_to, key.is_guess) = (vec![vec![term]], Some(word), is_guess);
+            look_up(key, view)?;
         }
     }
-    keys
+    let mut mended = Vec::new();
+    for key in keys {
+        let lost = if is_lost(&key) { key.typed.clone() } else { String::new() };
+        mended.push(key);
+        for part in parts(&lost).into_iter().filter(|part| !is_stop_word(&fold(part))) {
+            let mut key = Key::new(part, Role::Part, vec![vec![term(part)]]);
+            look_up(&mut key, view)?;
+            mended.push(key);
+        }
+    }
+    Ok(mended)
 }
 
-fn phrases(text: &str) -> Vec<(&str, Pattern)> {
-    let pieces: Vec<_> = text.split(['"', '“', '”']).collect();
-    let closed = pieces[..pieces.len() - 1].iter().skip(1).step_by(2);
-    let phrase = |typed: &str| {
-        let mut terms = Vec::new();
-        Analyzer::default().each(typed, |term| terms.extend((!term.is_part).then(|| term.text.to_owned())));
-        (!terms.is_empty()).then(|| Pattern::phrase(&terms.join(" ")))
+/// For a common key it is judged by the newest part of the store, where its holders are known.
+fn rarity(key: &Key, view: &View) -> SqlResult<f64> {
+    let chunks = match key.holders.first() {
+        Some(&oldest) if key.is_common => view.count_chunks_from(oldest)?,
+        _ => view.chunk_count,
     };
-    closed.filter_map(|typed| Some((*typed, phrase(typed)?))).collect()
+    let holding = key.holders.len() as f64;
+    let all = (chunks + IMAGINED_CHUNKS) as f64;
+    Ok((1.0 + ((all - holding).max(0.0) + 0.5) / (holding + 0.5)).ln())
+}
+
+/// Adds to each common key's holders the older ones that also hold a rarer key, the phrases, or all the common keys.
+fn complete_common(keys: &mut [Key], phrases: Option<Pattern>, view: &View) -> SqlResult<()> {
+    let patterns = |is_common| keys.iter().filter(move |key| key.is_common == is_common).filter_map(Key::pattern);
+    let rarer = Pattern::any(patterns(false).chain(phrases));
+    let together = match Pattern::all(patterns(true)) {
+        Some(all) if patterns(true).count() > 1 => view.matches(&all, MOST_HOLDERS)?,
+        _ => Vec::new(),
+    };
+    for key in keys.iter_mut().filter(|key| key.is_common) {
+        if let Some(both) = key.pattern().zip(rarer.clone()).and_then(|(own, rarer)| Pattern::all([own, rarer])) {
+            key.holders.extend(view.matches(&both, usize::MAX)?);
+        }
+        key.holders.extend(&together);
+        key.holders.sort();
+        key.holders.dedup();
+    }
+    Ok(())
 }

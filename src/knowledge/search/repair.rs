@@ -1,55 +1,117 @@
 //! Finding what was meant by a word that occurs nowhere: a longer word that it begins, or one a slip of the finger away.
+//!
+//! Such a word is more often right than wrong: the text just does not use it. Swapped, doubled and dropped letters seldom
+//! make another word, so those are repaired. A changed or added letter often does, as in "thread" and "threat", so that is
+//! only a guess, unless the word is long or the rest of the query bears it out.
 
-use std::collections::{BTreeSet, HashSet};
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
 
-use super::view::View;
-use crate::knowledge::store::{Pattern, SqlResult};
+use super::view::{Found, View};
+use crate::knowledge::store::{ChunkId, Pattern, SqlResult};
 use crate::output::terms::{fold, is_unspaced, parts, term, words};
 
 const SHORTEST: usize = 4;
 const LONGEST: usize = 40;
-/// From this length, a word may hold two slips.
+/// Below this length, even a dropped letter often leaves a word.
+const SHORT: usize = 6;
+/// From this length, a word may hold two slips, and one slip of any kind seldom makes another word.
 const LONG: usize = 9;
-const VOCABULARY_READ: u32 = 30_000;
+/// The vocabulary is read only where terms begin with this many letters of some edit.
+const START_LETTERS: usize = 3;
+const VOCABULARY_READ: u32 = 3000;
 const CANDIDATES_TRIED: usize = 6;
 const CHUNKS_READ: usize = 12;
 
-pub struct Repair {
-    pub spellings: Vec<Vec<String>>,
-    /// As it is written in the stored text.
-    pub word: String,
+/// The rest of the query.
+pub struct Context<'a> {
+    pub is_sentence: bool,
+    /// The terms on each side of the word.
+    pub before: Option<String>,
+    pub after: Option<String>,
+    /// Its other words that occur.
+    pub others: &'a [Pattern],
 }
 
-pub fn repair(typed: &str, view: &View) -> SqlResult<Option<Repair>> {
+pub struct Repair {
+    pub term: String,
+    /// As it is written in the stored text.
+    pub word: String,
+    pub is_guess: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Slip {
+    Telltale,
+    /// It may as well make another word.
+    Doubtful,
+    /// Two slips, or one in a script whose letters are not tried one by one.
+    Distant,
+    CutShort,
+}
+
+pub fn repair(typed: &str, context: &Context, view: &View) -> SqlResult<Option<Repair>> {
     let folded = fold(typed);
     let letters: Vec<char> = folded.chars().collect();
-    if !(SHORTEST..=LONGEST).contains(&letters.len()) || typed.starts_with(is_unspaced) {
+    if !(SHORTEST..=LONGEST).contains(&letters.len())
+        || typed.starts_with(is_unspaced)
+        || folded.parse::<u128>().is_ok()
+    {
         return Ok(None);
     }
     let mut completions = view.terms_starting(&folded, 200)?;
-    completions.sort_by_key(|(_, chunks)| std::cmp::Reverse(*chunks));
-    let completions: Vec<_> = completions.into_iter().map(|(term, _)| term).collect();
-    // A number or a hash that differs by one character is another one, though a hash may well be cut short.
+    completions.sort_by_key(|(_, chunks)| Reverse(*chunks));
+    let completions: Vec<_> = completions.into_iter().map(|(term, _)| (Slip::CutShort, term)).collect();
+    // A hash that differs by one character is another one, though it may well be cut short.
     let has_digits = folded.contains(|c: char| c.is_ascii_digit());
-    if has_digits && folded.parse::<u128>().is_ok() {
-        return Ok(None);
-    }
     let slips = if has_digits { Vec::new() } else { slips(&letters, view)? };
-    let (slips, completions) = ((slips, true), (completions, false));
-    for (candidates, are_slips) in if parts(typed).is_empty() { [slips, completions] } else { [completions, slips] } {
-        let is_plausible = |written: &str| !are_slips || letters.len() >= LONG || begins_nearly_with(written, &folded);
-        // The vocabulary is the whole store's, so a candidate counts only once it is seen in text that may be served.
-        for candidate in candidates.into_iter().take(CANDIDATES_TRIED) {
-            let holders = view.matches(&Pattern::phrase(&candidate), CHUNKS_READ)?;
-            let chunks = view.chunks(&holders)?;
-            let all = chunks.iter().flat_map(|found| words(&found.chunk.text));
-            let mut written = all.flat_map(|(_, word)| std::iter::once(word).chain(parts(word)));
-            if let Some(word) = written.find(|word| is_plausible(word) && term(word) == candidate) {
-                return Ok(Some(Repair { word: word.to_owned(), spellings: vec![vec![candidate]] }));
-            }
+    let is_name = has_digits || !parts(typed).is_empty();
+    let lists = if is_name { [completions, slips] } else { [slips, completions] };
+    let mut guess = None;
+    for (slip, term) in lists.into_iter().flat_map(|list| list.into_iter().take(CANDIDATES_TRIED)) {
+        let mut holders = context.evidence(&term, letters.len(), view)?;
+        let is_borne_out = !holders.is_empty();
+        if !is_borne_out {
+            holders = view.matches(&Pattern::phrase(&term), CHUNKS_READ)?;
+        }
+        let Some(word) = written(&term, slip, &folded, &view.chunks(&holders)?) else { continue };
+        let is_sure = match slip {
+            Slip::Telltale => true,
+            Slip::Doubtful => is_name || (letters.len() >= LONG && !context.is_sentence),
+            Slip::Distant => is_name,
+            Slip::CutShort => is_name || (letters.len() >= SHORT && !context.is_sentence),
+        };
+        if is_sure || is_borne_out {
+            return Ok(Some(Repair { term, word, is_guess: false }));
+        }
+        guess = guess.or(Some(Repair { term, word, is_guess: true }));
+    }
+    // A guess is better than nothing, but not better than the query's other words.
+    Ok(guess.filter(|_| context.others.is_empty() && !context.is_sentence))
+}
+
+impl Context<'_> {
+    /// Some chunks that have `term` beside the word's neighbour or, for a longer word, with all the other words.
+    fn evidence(&self, term: &str, letters: usize, view: &View) -> SqlResult<Vec<ChunkId>> {
+        let before = self.before.iter().map(|before| format!("{before} {term}"));
+        let beside = before.chain(self.after.iter().map(|after| format!("{term} {after}")));
+        let with_all = Pattern::all(self.others.iter().cloned().chain([Pattern::phrase(term)]));
+        let with_all = with_all.filter(|_| letters > SHORT && self.others.len() > 1);
+        match Pattern::any(beside.map(|terms| Pattern::phrase(&terms)).chain(with_all)) {
+            Some(evidence) if letters > SHORTEST => view.matches(&evidence, CHUNKS_READ),
+            _ => Ok(Vec::new()),
         }
     }
-    Ok(None)
+}
+
+/// How the text spells `candidate`. The vocabulary is the whole store's, so a term counts only once it is seen in text
+/// that may be served.
+fn written(candidate: &str, slip: Slip, typed: &str, chunks: &[Found]) -> Option<String> {
+    let all = chunks.iter().flat_map(|found| words(&found.chunk.text));
+    let mut written = all.flat_map(|(_, word)| std::iter::once(word).chain(parts(word)));
+    let is_plausible =
+        |word: &str| slip == Slip::CutShort || typed.chars().count() >= LONG || begins_nearly_with(word, typed);
+    written.find(|word| term(word) == candidate && is_plausible(word)).map(str::to_owned)
 }
 
 /// Unrelated words may have stems that are close, so the written word is compared too, less any ending.
@@ -60,46 +122,56 @@ fn begins_nearly_with(written: &str, typed: &str) -> bool {
 }
 
 /// Terms that the word may be a misspelling of, the likeliest first.
-fn slips(letters: &[char], view: &View) -> SqlResult<Vec<String>> {
+fn slips(letters: &[char], view: &View) -> SqlResult<Vec<(Slip, String)>> {
     let word: String = letters.iter().collect();
     let stem = term(&word);
     // The index holds stems, and a slip changes how a word is stemmed, so the edits are made first.
-    let near: HashSet<_> = edits(letters).iter().map(|edit| term(edit)).collect();
-    // People seldom get the first letter wrong, other than by swapping it with the second.
-    let mut found = Vec::new();
-    for start in BTreeSet::from([letters[..1].iter().collect::<String>(), [letters[1], letters[0]].iter().collect()]) {
-        for (known, chunks) in view.terms_starting(&start, VOCABULARY_READ)? {
+    let mut near = HashMap::new();
+    for (slip, edit) in edits(letters) {
+        near.entry(term(&edit)).and_modify(|known| *known = slip.min(*known)).or_insert(slip);
+    }
+    let starts: BTreeSet<String> = near.keys().map(|term| term.chars().take(START_LETTERS).collect()).collect();
+    let mut found = BTreeSet::new();
+    for start in starts.iter().filter(|start| start.chars().count() == START_LETTERS) {
+        for (known, chunks) in view.terms_starting(start, VOCABULARY_READ)? {
             let is_close = || {
                 known.len().abs_diff(stem.len()) <= 2
                     && strsim::osa_distance(&known, &stem) <= if stem.chars().count() >= LONG { 2 } else { 1 }
             };
-            if near.contains(&known) {
-                found.push((0, std::cmp::Reverse(chunks), known));
-            } else if (letters.len() >= LONG || !word.is_ascii()) && is_close() {
-                found.push((1, std::cmp::Reverse(chunks), known));
+            let is_distant = || (letters.len() >= LONG || !word.is_ascii()) && is_close();
+            if let Some(slip) = near.get(&known).copied().or_else(|| is_distant().then_some(Slip::Distant)) {
+                found.insert((slip, Reverse(chunks), known));
             }
         }
     }
-    found.sort();
-    Ok(found.into_iter().map(|(.., known)| known).collect())
+    Ok(found.into_iter().map(|(slip, _, known)| (slip, known)).collect())
 }
 
 /// Every word that is one deletion, swap, insertion or change away.
-fn edits(letters: &[char]) -> Vec<String> {
+fn edits(letters: &[char]) -> Vec<(Slip, String)> {
+    let alphabet = if matches!(letters[0], 'а'..='я') { 'а'..='я' } else { 'a'..='z' };
+    let telltale_if = |is_so: bool| if is_so { Slip::Telltale } else { Slip::Doubtful };
     let mut edits = Vec::new();
     for at in 0..=letters.len() {
         let (before, after) = letters.split_at(at);
-        let mut add = |middle: &[char], rest: &[char]| edits.push(before.iter().chain(middle).chain(rest).collect());
-        ('a'..='z').for_each(|letter| add(&[letter], after));
+        let mut add = |slip: Slip, middle: &[char], rest: &[char]| {
+            edits.push((slip, before.iter().chain(middle).chain(rest).collect()));
+        };
         if let [first, second, rest @ ..] = after {
-            add(&[*second, *first], rest);
+            add(telltale_if(letters.len() > SHORTEST), &[*second, *first], rest);
         }
+        // People seldom get the first letter wrong, other than by swapping it with the second.
+        if at == 0 {
+            continue;
+        }
+        let dropped = telltale_if(letters.len() >= SHORT && !after.is_empty());
+        alphabet.clone().for_each(|letter| add(dropped, &[letter], after));
         // Among the shortest words, changing or dropping a letter mostly gives an unrelated one.
-        if let [_, rest @ ..] = after
+        if let [extra, rest @ ..] = after
             && letters.len() > SHORTEST
         {
-            add(&[], rest);
-            ('a'..='z').for_each(|letter| add(&[letter], rest));
+            add(telltale_if(letters.len() >= SHORT && before.last() == Some(extra)), &[], rest);
+            alphabet.clone().for_each(|letter| add(Slip::Doubtful, &[letter], rest));
         }
     }
     edits

@@ -176,6 +176,11 @@ impl<'a> View<'a> {
         self.snapshot.matches(pattern, &self.scope, most)
     }
 
+    /// How many chunks of the whole store are this one or newer.
+    pub fn count_chunks_from(&self, oldest: ChunkId) -> SqlResult<u64> {
+        self.snapshot.count_chunks_from(oldest)
+    }
+
     pub fn best_matches(&self, pattern: &Pattern, among: &[ChunkId], most: usize) -> SqlResult<Vec<ChunkId>> {
         self.snapshot.best_matches(pattern, among, most)
     }

@@ -3,25 +3,18 @@
 //! A batch is prepared with no lock held and written only if the source's `indexed` offset has not moved, so any number
 //! of threads and processes may work on one source.
 
-use std::sync::Mutex;
-
 use rusqlite::{Connection, OptionalExtension, Transaction, params};
 
 use super::blocks::text_in;
 use super::removal::PAUSE;
 use super::snapshot::ChunkId;
 use super::sources::Json;
-use super::{Origin, Result, Source, Store, unsigned};
+use super::{Result, Source, Store, unsigned};
 use crate::knowledge::chunk::{Chunk, Chunker, LOOKAHEAD};
 use crate::output::terms::Analyzer;
-use ctxbox_sandbox::lock::locked;
 
 /// Holds the write lock for about 30 ms.
 const BATCH_BYTES: u64 = 1 << 20;
-
-/// Keeps this process's threads from preparing the same batch twice. A source uses the one that its id selects.
-#[derive(Default)]
-pub(super) struct Turns([Mutex<()>; 32]);
 
 struct Backlog {
     start: u64,
@@ -41,12 +34,19 @@ impl Store {
     /// Indexes `source` as far as it went when it was looked up. Before each batch `proceed` is told how many bytes are
     /// done, and may stop the work.
     pub fn index(&self, source: &Source, mut proceed: impl FnMut(u64) -> bool) -> Result<()> {
-        let mut analyzer = Analyzer::default();
         let mut done = source.indexed;
-        let mut prepared = None;
+        let turn = loop {
+            if done >= source.bytes || !proceed(done) {
+                return Ok(());
+            }
+            match self.turns.take_or_wait(source.id) {
+                Ok(turn) => break turn,
+                Err(progress) => done = done.max(progress),
+            }
+        };
+        let (mut analyzer, mut prepared) = (Analyzer::default(), None);
         while done < source.bytes && proceed(done) {
-            let turns = &self.turns.0;
-            let _turn = locked(&turns[source.id as usize % turns.len()]);
+            turn.report(done);
             let mut prepare = |mut backlog: Backlog| {
                 let rows = backlog.cut(source, &mut analyzer);
                 (backlog, rows)
@@ -115,16 +115,17 @@ impl Backlog {
         let mut rest = self.text.as_str();
         while rest.len() > if self.is_last { 0 } else { LOOKAHEAD } {
             let mut chunk = self.chunker.take(rest);
-            if self.start == 0 && rows.is_empty() && chunk.title.is_empty() {
-                chunk.title = name(source);
+            let mut title_terms = analyzer.for_index(&chunk.title);
+            // Once is enough for the source to be found by its name.
+            if self.start == 0 && rows.is_empty() {
+                title_terms += &analyzer.for_index(source.name());
+                if chunk.title.is_empty() {
+                    source.name().clone_into(&mut chunk.title);
+                }
             }
             let text;
             (text, rest) = rest.split_at(chunk.bytes);
-            rows.push(Row {
-                title_terms: analyzer.for_index(&chunk.title),
-                body_terms: analyzer.for_index(text),
-                chunk,
-            });
+            rows.push(Row { title_terms, body_terms: analyzer.for_index(text), chunk });
         }
         rows
     }
@@ -153,14 +154,4 @@ impl Backlog {
         }
         Ok(end as u64)
     }
-}
-
-/// What a person called the source, which titles its first chunk: a file's name, or a command's label in a batch.
-fn name(source: &Source) -> String {
-    let name = match &source.origin {
-        Origin::File { path, .. } => path.file_name().and_then(|name| name.to_str()),
-        Origin::Run(run) => run.name.as_deref(),
-        Origin::Text | Origin::Url { .. } => None,
-    };
-    name.unwrap_or_default().to_owned()
 }

@@ -23,6 +23,7 @@ mod retention;
 mod schema;
 mod snapshot;
 mod sources;
+mod turns;
 mod usage;
 mod writer;
 
@@ -55,7 +56,7 @@ type Result<T> = std::result::Result<T, StoreError>;
 #[derive(Clone)]
 pub struct Store {
     database: Arc<Database>,
-    turns: Arc<indexing::Turns>,
+    turns: Arc<turns::Turns>,
     tidying: Arc<Mutex<()>>,
     numbering: Arc<numbering::Numbering>,
     has_grown: Arc<AtomicBool>,

@@ -27,6 +27,11 @@ impl ChunkId {
     pub fn source(self) -> i64 {
         self.0 >> 32
     }
+
+    /// The ids that the chunks before and after it may have.
+    pub fn neighbours(self) -> impl Iterator<Item = Self> {
+        [-2, -1, 2, 3].into_iter().map(move |step| Self((self.0 & !1) + step))
+    }
 }
 
 /// Sources, by their ids.
@@ -145,6 +150,12 @@ impl Snapshot<'_> {
                  WHERE id IN (SELECT value FROM json_each(?1)))) FROM totals",
             )?
             .query_row([Json(sources)], |row| unsigned(row, 0))
+    }
+
+    pub fn count_chunks_from(&self, oldest: ChunkId) -> SqlResult<u64> {
+        self.0
+            .prepare_cached("SELECT count(*) FROM chunks WHERE id >= ?1")?
+            .query_row([oldest.0], |row| unsigned(row, 0))
     }
 
     /// The newest `most` chunks that match, in the order of their ids.

@@ -83,6 +83,16 @@ impl Source {
         matches!(self.origin, Origin::Run(_))
     }
 
+    /// What a person called it, which is the outermost title of its text: a file's name, or a command's label in a batch.
+    pub fn name(&self) -> &str {
+        let name = match &self.origin {
+            Origin::File { path, .. } => path.file_name().and_then(|name| name.to_str()),
+            Origin::Run(run) => run.name.as_deref(),
+            Origin::Text | Origin::Url { .. } => None,
+        };
+        name.unwrap_or_default()
+    }
+
     pub(super) fn from_row(row: &Row) -> rusqlite::Result<Self> {
         Ok(Self {
             id: row.get(0)?,

@@ -1,19 +1,22 @@
 //! The words of a question: those that only shape it, and those that a manual would put differently.
 
+use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use super::term;
 
-const ENGLISH: &str = "a about after also am an and any are as at be been before being but by can could did do does \
-    doing don for from had has have he her him his how i if in into is it its many me much my of on or our s shall she \
-    should so some such t than that the their them then there these they this those to us was we were what when where \
-    whether which while who whom whose why will with would you your";
+const ENGLISH: &str = "a about after also am an and any are aren as at be been before being but by can could did didn \
+    do does doesn doing don for from had has have he her him his how i if in into is isn it its many me much my of on \
+    or our s shall she should so some such t than that the their them then there these they this those to us was wasn \
+    we were what when where whether which while who whom whose why will with won would you your";
 
-const LIGHT: &str = "again all already another anything away best better both called come each else even ever every \
-    everything find get gets getting give go going good got happen happened happens here inside just kind know let like \
-    look make makes mean meaning means more most must need no nobody not now off ok okay one ones only other out over own \
-    please possible put really right same see several something still take tell thing things too try up use used uses \
-    using very want way ways without work works";
+const LIGHT: &str = "actually again against all along already altogether always another anybody anyone anything around \
+    away back become best better both called come completely down each else entirely even ever every everyone \
+    everything find get gets getting give go going good got happen happened happens here inside instead just kind know \
+    let like look make makes mean meaning means more most must need never no nobody not nothing now off often ok okay \
+    one ones only other out over own particular please possible put quite rather really right same see several \
+    somebody somehow someone something sometimes still sure take tell thing things through too try turn until up use \
+    used uses using very want way ways without work works yet";
 
 const SYNONYMS: &str = "folder directory dir, delete remove erase, big large huge, small tiny, join concatenate combine \
     merge, stop terminate kill cancel abort, start begin launch, run execute, exit quit, show display print, change \
@@ -57,12 +60,14 @@ pub const UNSPACED: [&str; 26] = [
 
 /// Whether a lower-case word is left out of a query that has other words. It is indexed all the same, for phrases.
 pub fn is_stop_word(word: &str) -> bool {
-    ENGLISH.split_ascii_whitespace().any(|stop| stop == word)
+    static WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| ENGLISH.split_ascii_whitespace().collect());
+    WORDS.contains(word)
 }
 
 /// Whether a lower-case word in a sentence is more often part of the asking than of the subject.
 pub fn is_light_word(word: &str) -> bool {
-    LIGHT.split_ascii_whitespace().any(|light| light == word)
+    static WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| LIGHT.split_ascii_whitespace().collect());
+    WORDS.contains(word)
 }
 
 /// The other terms that technical writing uses for what `stem` means.

@@ -108,3 +108,23 @@ fn save_a_database_of_the_current_format() {
     sql(&world, "VACUUM; PRAGMA wal_checkpoint(TRUNCATE)");
     std::fs::copy(database(&world), saved(version(&world))).unwrap();
 }
+
+/// A table that a later format adds is covered too.
+#[test]
+fn a_purge_of_the_project_empties_every_table() {
+    let world = with_saved(1);
+    world.cli(&["search", "restart"]).holds("maxRetries");
+    sql(&world, "INSERT INTO marks VALUES ('saved', 'digest', 1 << 50, 'text')");
+    let with_rows = || {
+        let db = Connection::open(database(&world)).unwrap();
+        let own =
+            "SELECT name FROM pragma_table_list WHERE type <> 'shadow' AND name NOT GLOB 'sqlite_*' ORDER BY name";
+        let mut own = db.prepare(own).unwrap();
+        let names = own.query_map([], |row| row.get::<_, String>(0)).unwrap().map(Result::unwrap);
+        let has_rows = |name: &String| db.prepare(&format!("SELECT 1 FROM {name}")).unwrap().exists([]).unwrap();
+        names.filter(has_rows).collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(with_rows(), "agent_sessions blocks chunks events marks runs sources terms totals usage vocabulary");
+    world.cli(&["purge", "--yes"]).holds("Purged");
+    assert_eq!(with_rows(), "totals");
+}

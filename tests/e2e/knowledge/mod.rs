@@ -1,5 +1,6 @@
 //! Index, search, read and the store.
 
+mod answers;
 mod commands;
 mod durability;
 mod encodings;

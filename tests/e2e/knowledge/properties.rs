@@ -88,8 +88,13 @@ fn a_search_is_within_budget_and_shows_only_stored_words() {
         let reply = server.call("ctx_search", json!({"source": name, "query": query}));
         assert!(!reply.is_error && reply.text.len() <= 4096, "{}", reply.text);
         assert!(!reply.text.starts_with("0 of"), "{}", reply.text);
-        let is_ours = |line: &&str| ["--- t.", "[… line ", "Tip: "].iter().any(|mark| line.starts_with(mark));
-        for piece in reply.text.lines().skip(1).filter(|line| !is_ours(line)).flat_map(|line| line.split("[…] ")) {
+        let is_ours =
+            |line: &&str| ["--- ", "[… line ", "Ask again", "Tip: "].iter().any(|mark| line.starts_with(mark));
+        let lines = reply.text.lines().skip(1).filter(|line| !is_ours(line));
+        let (listed, whole): (Vec<_>, Vec<_>) = lines.partition(|line| line.starts_with("lines "));
+        // A listed hit's lines are joined into one.
+        let words = listed.iter().flat_map(|line| line.split_once(": ").unwrap().1.split(' '));
+        for piece in whole.iter().flat_map(|line| line.split("[…] ")).chain(words) {
             assert!(text.contains(piece), "{piece:?}");
         }
     });
