@@ -5,17 +5,20 @@ use std::io::{ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Mutex;
+use std::sync::mpsc::sync_channel;
 
 use anyhow::{Context, ensure};
 
 use super::kinds::{START_BYTES, Utf8Check, describe_non_text};
 use crate::knowledge::Library;
 use crate::knowledge::store::{Format, Label, NewSource, Origin, Source};
-use crate::output::{Digester, Sanitizer, byte_size};
+use crate::output::{Digester, Redactor, Sanitizer, byte_size};
 use ctxbox_policy::Opened;
 use ctxbox_sandbox::lock::locked;
 
 const FILE_BYTES: u64 = 512_000_000;
+/// How far storing may run ahead of the digest, in pieces of about 64 KiB.
+const PIECES_AHEAD: usize = 16;
 
 pub const NOT_UTF8: &str = "not valid UTF-8, so some characters read as \u{FFFD} and their words cannot be found; convert \
                             the encoding, as with iconv";
@@ -65,15 +68,23 @@ pub fn copy_text(
     library: &Library,
     reader: impl Read,
     new: NewSource,
-    mut digester: Option<&mut Digester>,
+    digester: Option<&mut Digester>,
 ) -> anyhow::Result<Source> {
     let mut writer = library.store.create(new)?;
-    Sanitizer::for_files(crate::output::Redactor::of(&library.policy)).stream(reader, |text| {
-        library.check_cancelled()?;
-        if let Some(digester) = &mut digester {
-            digester.push(text);
+    std::thread::scope(|scope| {
+        // Digesting a large text takes about as long as storing it, so the two go side by side.
+        let mut to_digest = None;
+        if let Some(digester) = digester {
+            let (sender, texts) = sync_channel::<String>(PIECES_AHEAD);
+            std::thread::Builder::new()
+                .spawn_scoped(scope, move || texts.iter().for_each(|text| digester.push(&text)))?;
+            to_digest = Some(sender);
         }
-        anyhow::Ok(writer.append(text)?)
+        Sanitizer::for_files(Redactor::of(&library.policy)).stream(reader, |text| {
+            library.check_cancelled()?;
+            to_digest.iter().try_for_each(|sender| sender.send(text.to_owned()))?;
+            anyhow::Ok(writer.append(text)?)
+        })
     })?;
     Ok(writer.finish()?)
 }
