@@ -6,7 +6,7 @@ use super::redirect::TURNED_AWAY;
 use crate::agents::install::GUIDANCE;
 use crate::agents::install::clients::Moment;
 use crate::agents::session::{Action, Outcome, Recorder};
-use crate::knowledge::store::events::Change;
+use crate::knowledge::store::events::{Change, leave_events};
 use crate::tools::link::CALLING;
 use crate::tools::{continuity, stats};
 
@@ -91,11 +91,15 @@ pub fn after_tool(hook: &Hook, action: &Action, outcome: &Outcome, answer: Answe
     }
     // A subagent's list would replace its parent's.
     let is_foreign_list = hook.event.is_in_subagent() && matches!(action, Action::SetTasks(_));
-    if !is_foreign_list {
-        record(hook, |recorder| recorder.tool(action, outcome))?;
+    let changes = if is_foreign_list { Vec::new() } else { changes(hook, |recorder| recorder.tool(action, outcome)) };
+    // A session has an inbox only while no block is owed to it.
+    if leave_events(&hook.call.workspace.store_dir, hook.session(), hook.event.client.id, &changes) {
+        return Ok(answer);
     }
+    store_changes(hook, &changes)?;
+    let is_owed = !hook.store()?.open_inbox(hook.session(), OWED)?;
     Ok(match answer {
-        Answer::Pass => owed_block(hook)?.unwrap_or_default(),
+        Answer::Pass if is_owed => owed_block(hook)?.unwrap_or_default(),
         answer => answer,
     })
 }
@@ -105,14 +109,20 @@ fn calling_mark(hook: &Hook, action: &Action) -> Option<String> {
     needs_session.then(|| format!("{CALLING}{}", hook.event.call_id()))
 }
 
-fn record(hook: &Hook, changes: impl FnOnce(Recorder) -> Vec<Change>) -> anyhow::Result<()> {
+fn record(hook: &Hook, note: impl FnOnce(Recorder) -> Vec<Change>) -> anyhow::Result<()> {
+    store_changes(hook, &changes(hook, note))
+}
+
+fn changes(hook: &Hook, note: impl FnOnce(Recorder) -> Vec<Change>) -> Vec<Change> {
     if !hook.policy.hooks.record_events {
-        return Ok(());
+        return Vec::new();
     }
-    let changes =
-        changes(Recorder::new(&hook.call.workspace.project.root, &hook.cwd, crate::output::Redactor::of(&hook.policy)));
+    note(Recorder::new(&hook.call.workspace.project.root, &hook.cwd, crate::output::Redactor::of(&hook.policy)))
+}
+
+fn store_changes(hook: &Hook, changes: &[Change]) -> anyhow::Result<()> {
     if !changes.is_empty() {
-        hook.store()?.record_events(hook.session(), hook.event.client.id, &changes)?;
+        hook.store()?.record_events(hook.session(), hook.event.client.id, changes)?;
     }
     Ok(())
 }

@@ -20,7 +20,7 @@ const LOCK: &str = "store.lock";
 const NOTICE: &str = "notice.txt";
 
 pub(super) struct Files {
-    dir: PathBuf,
+    pub dir: PathBuf,
     pub database: PathBuf,
     log: PathBuf,
 }

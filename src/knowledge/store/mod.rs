@@ -14,6 +14,7 @@ mod database;
 mod error;
 mod files;
 mod health;
+mod inbox;
 mod indexing;
 mod numbering;
 mod patience;

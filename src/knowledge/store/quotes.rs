@@ -21,7 +21,7 @@ type EventKey = [String; 3];
 impl Store {
     /// Returns how many were deleted.
     pub(super) fn delete_events_quoting(&self, sources: &[Source]) -> Result<usize> {
-        let events: Vec<(EventKey, String)> = self.read(|db| {
+        let events: Vec<(EventKey, String)> = self.write_sessions(|db| {
             db.prepare("SELECT session, kind, key, text FROM events")?
                 .query_map([], |row| Ok(([row.get(0)?, row.get(1)?, row.get(2)?], row.get(3)?)))?
                 .collect()

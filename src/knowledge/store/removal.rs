@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use rusqlite::{Transaction, params};
 
+use super::inbox::Inboxes;
 use super::snapshot::ChunkId;
 use super::sources::Json;
 use super::{Result, Source, Store, StoreError, unsigned};
@@ -44,11 +45,12 @@ impl Store {
         let sources: Vec<_> = self.sources()?.into_iter().filter(Source::has_text).collect();
         match self.purge_rows(what) {
             // Deleting rows takes room in the log, and a full disk is when a purge is needed most.
-            Err(StoreError::Full | StoreError::Disk(_)) => self.database.discard().map(|()| Purged {
-                sources: sources.len() as u64,
-                bytes: sources.iter().map(|source| source.bytes).sum(),
-                events: 0,
-            }),
+            Err(StoreError::Full | StoreError::Disk(_)) => {
+                self.database.discard()?;
+                Inboxes::take(&self.database.files.dir)?.delete()?;
+                let bytes = sources.iter().map(|source| source.bytes).sum();
+                Ok(Purged { sources: sources.len() as u64, bytes, events: 0 })
+            }
             purged => purged,
         }
     }

@@ -5,6 +5,7 @@ mod commands;
 mod durability;
 mod encodings;
 mod formats;
+mod inbox;
 mod index;
 mod insight;
 mod limits;
