@@ -13,10 +13,11 @@ use std::sync::LazyLock;
 
 type Check = fn(&[u8]);
 
-const CHECKS: [(&str, Check); 10] = [
+const CHECKS: [(&str, Check); 11] = [
     ("chunks", text::chunks),
     ("digest", text::digest),
     ("dns", net::dns),
+    ("edits", policy::edits),
     ("hooks", hooks::answer),
     ("hosts", policy::hosts),
     ("paths", policy::paths),

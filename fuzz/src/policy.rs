@@ -1,8 +1,9 @@
-//! Path rules, Bash rules with the shell walker, and host lists.
+//! Path rules, edits of a policy file, Bash rules with the shell walker, and host lists.
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
+use ctxbox_policy::edit::Editor;
 use ctxbox_policy::hosts::{HostList, HostName};
 use ctxbox_policy::{CommandError, Policy};
 
@@ -26,6 +27,23 @@ pub fn paths(input: &[u8]) {
     }
     if !rule.is_empty() && rule.chars().all(char::is_alphanumeric) {
         assert!(policy.rule_against_reading(&Path::new("above").join(rule)).is_some());
+    }
+}
+
+/// The first line is a value, and the rest a policy file.
+pub fn edits(input: &[u8]) {
+    let text = String::from_utf8_lossy(input);
+    let (value, file) = text.split_once('\n').unwrap_or((&text, ""));
+    let Ok(editor) = Editor::parse(file, "input") else { return };
+    let again = |editor: &Editor| Editor::parse(&editor.to_string(), "output").unwrap();
+    for key in [&["env", "pass"][..], &["projects", "/p", "filesystem", "read"]] {
+        let mut editor = editor.clone();
+        let is_new = editor.add(key, value, None).unwrap();
+        let mut editor = again(&editor);
+        assert!(editor.list(key).contains(&value) && editor.remove(key, value));
+        let editor = again(&editor);
+        assert!(!editor.list(key).contains(&value));
+        assert!(!is_new || editor.to_string().matches('#').count() == file.matches('#').count());
     }
 }
 
