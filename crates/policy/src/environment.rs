@@ -75,7 +75,7 @@ impl Policy {
         SYSTEM.build_folders.iter().filter(move |build| {
             let folder = self.root.join(&build.folder);
             let is_writable = || plan.governing(&folder).is_some_and(|entry| entry.access == Access::Write);
-            !can.creates_beside_protected && !(folder.exists() && is_writable())
+            !(can.creates_beside_protected || (folder.exists() && is_writable()))
         })
     }
 

@@ -7,6 +7,7 @@ use std::sync::{LazyLock, OnceLock};
 use regex::bytes::{Regex, RegexBuilder};
 use serde::Deserialize;
 
+use super::secret_files::holds_a_secret;
 use super::{Policy, wildcard};
 
 const ENV_EXAMPLES: [&str; 6] = ["example", "sample", "template", "dist", "defaults", "schema"];
@@ -92,13 +93,14 @@ pub(crate) fn env_name(name: &OsStr) -> Option<EnvName> {
 }
 
 impl Policy {
-    /// Whether a grant of this real path would give code a secret's usual place, judged by names alone.
+    /// Whether a grant of this real path would give code a secret's usual place, or a folder with a secret near its top.
     pub fn exposes_secrets(&self, path: &Path) -> bool {
         let mut places = KNOWN.home.iter().map(|place| self.host.home.join(place));
         places.any(|place| place.starts_with(path) || path.starts_with(&place))
             || has_secret_name(path)
             || path.iter().any(|part| env_name(part).is_some())
             || ["/proc", "/run/secrets", "/var/run/secrets"].iter().any(|top| path.starts_with(top))
+            || (!path.starts_with(&self.root) && path.is_dir() && holds_a_secret(path))
     }
 }
 

@@ -145,6 +145,14 @@ impl Report {
     }
 
     fn store(&mut self, workspace: &Workspace) {
+        let folder = &workspace.store_dir;
+        // Opening a store would make it.
+        if let Some(above) = folder.ancestors().find(|above| above.exists()).filter(|above| above != folder) {
+            return match above.is_dir() && rustix::fs::access(above, rustix::fs::Access::WRITE_OK).is_ok() {
+                true => self.add(Level::Ok, "store", format!("none yet; it will be in {}", folder.display())),
+                false => self.add(Level::Fail, "store", format!("no folder can be made in {}", above.display())),
+            };
+        }
         let health = match workspace.store().and_then(|store| store.check()) {
             Ok(health) => health,
             Err(error) => return self.add(Level::Fail, "store", error),

@@ -101,7 +101,11 @@ fn a_bad_grant_names_the_cause_and_changes_nothing() {
 #[test]
 fn a_grant_that_exposes_secrets_gets_a_warning() {
     let world = World::new();
-    for [kind, value] in [["read", "~/.ssh"], ["write", "~/.bashrc"], ["env", "MY_TOKEN"], ["credential", "docker"]] {
+    world.write("~/other/api/.env", "A=1");
+    world.write("~/notes/ca.pem", "-----BEGIN CERTIFICATE-----");
+    for [kind, value] in
+        [["read", "~/other"], ["read", "~/.ssh"], ["write", "~/.bashrc"], ["env", "MY_TOKEN"], ["credential", "docker"]]
+    {
         world.cli(&["allow", kind, value]).holds("warning:");
     }
     world.cli(&["allow", "read", "~/notes"]).lacks("warning:");
@@ -171,9 +175,8 @@ fn questions_create_nothing_and_are_answered_for_the_sandbox_in_use() {
     world.cli(&["policy", "why", "dist/a"]).holds("write: allowed");
     world.cli(&["policy", "why", "new"]).holds("write: refused").holds("ctxbox allow write");
     world.cli(&["policy", "show"]);
-    assert!(!world.data.exists());
-    world.cli(&["doctor"]);
-    assert!(!world.path("~/out").exists() && !world.path("dist").exists());
+    world.cli(&["doctor"]).holds("[OK] store");
+    assert!(!world.data.exists() && !world.path("~/out").exists() && !world.path("dist").exists());
     confined(&world, "touch dist/a");
     assert!(world.path("~/out").exists() && world.path("dist/a").exists());
     World::new().cli(&["policy", "why", "new"]).holds("write: allowed");

@@ -24,7 +24,7 @@ fn recommended_hides_secret_files_but_not_fixtures_or_what_read_names() {
     for world in both_tiers() {
         world.write("fixture.pem", key("fixture"));
         arrange(&world, "git add . && git commit -qm fixture");
-        world.write("a/live.pem", key("live"));
+        world.write("a/live.pem", key("fixture"));
         world.write("b.tfstate", CANARY);
         world.write("cert.pem", CANARY);
         assert_eq!(open_files(&world), "a/live.pem b.tfstate cert.pem fixture.pem");
@@ -45,8 +45,10 @@ fn a_name_in_the_index_does_not_make_a_secret_a_fixture() {
     world.write("id_rsa", key("live"));
     arrange(&world, "git update-index --add --cacheinfo 100644,$(git hash-object -w README.md),id_rsa");
     world.cli(&["policy", "why", "id_rsa"]).holds("read: refused");
-    arrange(&world, "git add id_rsa");
-    world.cli(&["policy", "why", "id_rsa"]).holds("read: allowed");
+    for step in ["git add id_rsa", "git update-index --index-version 4", "git update-index --split-index"] {
+        arrange(&world, step);
+        world.cli(&["policy", "why", "id_rsa"]).holds("read: allowed");
+    }
 }
 
 #[test]
