@@ -1,107 +1,99 @@
-//! Says what the sandbox refused, and which key would allow it.
+//! Says what the sandbox refused, and what would allow it.
 //!
-//! Hidden files and the proxy report their own refusals. The rest is inferred: a path or host that the output complains
-//! of is put to the policy, and is named only if the policy really refuses it. Code controls its output, so the line is
-//! a hint and never grants anything.
+//! The broker and the proxy record each refusal as it happens. Only a read that mounts hide, and what a sandbox with no
+//! broker refuses, have to be inferred. Code controls its output, so an inferred line is a hint and never grants anything.
 
-mod calls;
-mod hosts;
-mod paths;
+mod complaints;
+mod inferred;
+mod recorded;
+mod variables;
 mod words;
 
-use self::calls::{call_refusal, is_of_a_call, tier_refusal};
-use self::hosts::{host_in, network_refusal};
-use self::paths::{module_refusal, named_by_code, path_refusal};
-use self::words::holds_word;
-use super::clues::{Clue, Symptom};
-use crate::Stream;
-use crate::running::Run;
-use ctxbox_policy::plan::Kind;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
 use ctxbox_policy::{Policy, Refusal};
-use ctxbox_sandbox::Output;
+use ctxbox_sandbox::Refused;
 
-const FULL_TIER: &str = "`ctxbox doctor` says how to get the full tier";
-/// Code with one of these may print its own errors on stdout.
-const REPORTS_ERRORS: [&str; 11] =
-    ["2>&1", "|&", "&>", "stderr", "STDOUT", "except", "catch", "rescue", "err", "Err", "$!"];
+pub(super) use complaints::{Complaint, Complaints};
 
-/// One line for all of them: the first in full, and the others by name.
+use crate::Prepared;
+
+const MAX_NAMED: usize = 4;
+const SEE_DOCTOR: &str = "`ctxbox doctor` says how to get a fuller sandbox";
+
+/// What is known of a run that has ended.
+pub(super) struct Evidence<'a> {
+    pub run: &'a Prepared,
+    /// The code or the command line.
+    pub code: &'a str,
+    pub refused: &'a [Refused],
+    pub complaints: Vec<Complaint>,
+    pub failed: bool,
+}
+
+/// Programs try many things that they can do without, such as a settings file or a cache in a system folder.
+#[derive(Default)]
+pub(super) struct Refusals {
+    /// Those that may have changed the outcome.
+    pub told: Vec<Refusal>,
+    pub routine: Vec<Refusal>,
+}
+
+impl Evidence<'_> {
+    pub fn refusals(&self) -> Refusals {
+        let mut refusals = recorded::sort(self);
+        refusals.told.splice(..0, self.run.grant.refusals());
+        refusals.told.extend(inferred::from_complaints(self).into_iter().chain(variables::withheld(self)));
+        if self.failed && refusals.told.is_empty() {
+            refusals.told.extend(inferred::from_code(self));
+        }
+        let mut seen = HashSet::new();
+        for list in [&mut refusals.told, &mut refusals.routine] {
+            list.retain(|refusal| seen.insert(refusal.subject.clone()));
+        }
+        refusals
+    }
+
+    /// What a path inside the sandbox was meant to be on the host. The private folders stand for nothing there.
+    fn on_host(&self, path: &Path) -> Option<PathBuf> {
+        let (_, seen) = self.run.private_folders();
+        if let Ok(below_home) = path.strip_prefix(&seen.home) {
+            return Some(self.run.caller.state.host.home.join(below_home)).filter(|meant| meant.exists());
+        }
+        let is_private = seen.all().iter().any(|own| path.starts_with(own) && *own != Path::new("/tmp"));
+        (!is_private).then(|| path.to_owned())
+    }
+
+    /// Why code may not write a path of the host. `None` if it may, or if the user could not either.
+    fn write_refusal(&self, path: &Path) -> Option<Refusal> {
+        let (policy, existing) = (&self.run.policy, path.ancestors().find(|above| above.exists())?);
+        let needs = if existing == path { path.parent().into_iter().chain([path]).collect() } else { vec![existing] };
+        needs.iter().find(|needed| rustix::fs::access(**needed, rustix::fs::Access::WRITE_OK).is_ok())?;
+        let refusal = policy.why(self.run.plan(), path, true).err()?;
+        let is_temporary = ["/tmp", "/var/tmp"].iter().any(|shared| existing == Path::new(shared));
+        let advice = format!("is in the host's {}, which is outside the sandbox; use $TMPDIR", existing.display());
+        Some(if is_temporary { policy.refusal(path, advice) } else { refusal })
+    }
+}
+
+/// One line for all of them: the first in full, the next few by name, and at its end the commands that allow those.
 pub(super) fn line(refusals: &[Refusal], policy: &Policy) -> Option<String> {
-    let (first, others) = refusals.split_first()?;
-    let mut line = first.to_string();
+    let (named, rest) = refusals.split_at(refusals.len().min(MAX_NAMED));
+    let (first, others) = named.split_first()?;
+    let mut line = first.clone().with_remedy(None).to_string();
     let mut reasons = vec![&first.reason];
-    for other in others.iter().take(3) {
+    for other in others {
         line += &format!(". Also {}", other.subject);
         if !reasons.contains(&&other.reason) {
             line += &format!(" {}", other.reason);
             reasons.push(&other.reason);
         }
     }
-    if others.len() > 3 {
-        line += &format!(", and {} more", others.len() - 3);
-    }
+    line.extend((!rest.is_empty()).then(|| format!(", and {} more", rest.len())));
     line.extend(policy.ignored.first().map(|ignored| format!(". Note that {ignored}")));
+    let mut seen = HashSet::new();
+    let commands: Vec<_> = named.iter().filter_map(Refusal::command).filter(|one| seen.insert(one.clone())).collect();
+    line.extend((!commands.is_empty()).then(|| format!(". The user can run: {}", commands.join(" && "))));
     Some(line)
-}
-
-pub(super) fn refusals(run: &Run, clues: &[Clue], opened: &[usize], failed: bool) -> Vec<Refusal> {
-    let mut refusals = run.grant.refusals();
-    let is_about_path = |clue: &&Clue| {
-        matches!(clue.symptom, Symptom::Missing | Symptom::Denied | Symptom::Unwritable | Symptom::NoModule)
-    };
-    // A run that succeeds in printing a log or a source file shows errors that are not its own.
-    let prints_errors = failed
-        || run.sandbox.output == Output::MergedWithInput
-        || REPORTS_ERRORS.iter().any(|sign| holds_word(&run.code, sign));
-    let own = clues.iter().filter(|clue| prints_errors || clue.stream == Stream::Stderr);
-    let (of_calls, others): (Vec<_>, Vec<_>) = own.partition(|clue| call_refusal(clue).is_some());
-    let (of_paths, mut of_hosts): (Vec<_>, Vec<_>) =
-        others.into_iter().filter(|clue| !is_of_a_call(run, clue)).partition(is_about_path);
-    if refusals.is_empty() {
-        // Tools often give the error's code on one line and the host on a later one.
-        of_hosts.sort_by_cached_key(|clue| host_in(&clue.line, true).is_none());
-        refusals.extend(of_hosts.iter().find_map(|clue| network_refusal(run, clue)));
-    }
-    refusals.extend(of_calls.into_iter().filter_map(call_refusal));
-    refusals.extend(of_paths.iter().filter_map(|clue| match clue.symptom {
-        Symptom::NoModule => module_refusal(run, clue),
-        _ => path_refusal(run, clue),
-    }));
-    for entry in opened.iter().filter_map(|index| run.plan().entries.get(*index)) {
-        // Every walk of the project lists a hidden folder, which is no news unless the code asked for it.
-        let is_named = entry.path.file_name().is_some_and(|name| run.code.contains(&*name.to_string_lossy()));
-        if entry.kind != Kind::Folder || is_named {
-            refusals.extend(run.policy.why(run.plan(), &entry.path, false).err());
-        }
-    }
-    refusals.extend(withheld_variables(run));
-    if failed && refusals.is_empty() {
-        // The output does not explain the failure, or went to a terminal.
-        refusals.extend(named_by_code(run).or_else(|| tier_refusal(run, clues)));
-    }
-    let mut seen = std::collections::HashSet::new();
-    refusals.retain(|refusal| seen.insert(refusal.subject.clone()));
-    refusals
-}
-
-/// The user's variables that the code reads and does not set.
-fn withheld_variables(run: &Run) -> Vec<Refusal> {
-    let code = &run.code;
-    let is_read = |name: &&str| {
-        let reads = |(at, _): (usize, &str)| {
-            let (before, after) = (&code[..at], &code[at + name.len()..]);
-            let unquoted = before.trim_end_matches(['"', '\'', '[', '(', '{', '.', ' ']).as_bytes();
-            let ends_with =
-                |word: &[u8]| unquoted[unquoted.len().saturating_sub(word.len())..].eq_ignore_ascii_case(word);
-            !after.starts_with(|next: char| next.is_alphanumeric() || next == '_')
-                && ["$", "env", "environ", "environ.get", "env::var", "variable"]
-                    .iter()
-                    .any(|word| ends_with(word.as_bytes()))
-        };
-        code.match_indices(*name).any(reads) && !code.contains(&format!("{name}="))
-    };
-    let names = run.policy.withheld_variables(&run.environment).filter(is_read);
-    names
-        .map(|name| Refusal::new(format!("${name}"), "is not passed to code; to allow it, add it to env.pass"))
-        .collect()
 }

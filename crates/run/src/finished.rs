@@ -29,7 +29,10 @@ pub struct Finished {
     pub limits: Limits,
     /// The `sandbox:` line and any word of a quarantine.
     pub notes: Vec<String>,
+    /// Those that may have changed the outcome.
     pub refusals: Vec<Refusal>,
+    /// Those of the kind that programs shrug off, which no reply mentions.
+    pub routine_refusals: Vec<Refusal>,
     /// Of stdout and of stderr.
     pub bytes: [u64; 2],
     pub duration: Duration,

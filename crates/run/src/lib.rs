@@ -6,7 +6,6 @@
 
 pub mod quarantine;
 
-mod clues;
 mod explain;
 mod finished;
 mod furnish;

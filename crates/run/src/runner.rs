@@ -111,7 +111,7 @@ impl Runner {
             Reach::Policy => self.egress.open(&state.host, policy, can, network)?,
         };
 
-        let online = network.is_some() && !policy.network.is_empty();
+        let online = can.own_network && network.is_some() && !policy.network.is_empty();
         let mut additions = Additions { read_only, online, readable: options.readable, ..Additions::default() };
         additions.readable.extend(grant.readable.iter().cloned());
         additions.sockets.clone_from(&grant.sockets);
@@ -146,8 +146,9 @@ impl Runner {
             })
         };
         let setup = make_setup()?;
-        // Without mounts, the rules name each entry of a folder, which the set-up does not record.
-        let wants_spare = options.more_to_come && options.output == Output::Captured && network.is_some() && !online;
+        // With neither mounts nor a broker, the rules name each entry of a folder, which the set-up does not record.
+        let is_repeatable = (can.own_root || can.broker) && !read_only && policy.network.is_empty();
+        let wants_spare = options.more_to_come && options.output == Output::Captured && is_repeatable;
         let spare = wants_spare.then(|| shared.spares.take(&setup)).flatten();
         let mut sandbox = spare.map_or_else(|| Sandbox::prepare(setup, network, options.output), Ok)?;
         if sandbox.wait_ready().is_err() {
@@ -168,9 +169,13 @@ impl Runner {
             return Ok(shared.clone());
         }
         let parent = caller.state.host.scratch_dir();
-        // New folders do not cut the session off from its jobs' servers or its proxy.
-        let network = || shared.as_ref().and_then(|old| old.network.clone()).map_or_else(Network::new, Ok);
-        let (scratch, network) = (Scratch::new(&parent)?, can.own_network.then(network).transpose()?);
+        let scratch = Scratch::new(&parent)?;
+        let network = match shared.as_ref().and_then(|old| old.network.clone()) {
+            _ if !can.own_network => can.broker.then(|| Network::on_host(&scratch.folders)),
+            // New folders do not cut the session off from its jobs' servers or its proxy.
+            Some(kept) => Some(kept),
+            None => Some(Network::new()?),
+        };
         std::thread::spawn(move || Scratch::remove_abandoned(&parent));
         Ok(shared
             .insert(Arc::new(Shared { spares: Spares::default(), scratch, furnished: Mutex::default(), network }))

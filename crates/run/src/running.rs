@@ -4,14 +4,15 @@ use std::time::{Duration, Instant};
 
 use ctxbox_policy::Policy;
 use ctxbox_sandbox::lock::locked;
-use ctxbox_sandbox::{Ended, Event, Limit, Start};
+use ctxbox_sandbox::{Ended, Event, Limit, Output, Start};
 
-use crate::clues::Clues;
+use crate::explain::{Complaints, Evidence};
 use crate::quarantine::Guard;
 use crate::{End, Finished, Prepared, TICK, explain};
 
 /// How late the supervisor may be in keeping the time limit, before this process ends the run itself.
 const BACKSTOP: Duration = Duration::from_secs(2);
+const MAX_NAMED: usize = 5;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Stream {
@@ -65,7 +66,7 @@ impl Running {
         output_limit: u64,
         mut listener: impl FnMut(Progress) -> Steer,
     ) -> anyhow::Result<Finished> {
-        let (mut next_tick, mut stopped, mut clues) = (Instant::now() + TICK, None, Clues::default());
+        let (mut next_tick, mut stopped, mut complaints) = (Instant::now() + TICK, None, Complaints::default());
         let mut bytes = [0_u64; 2];
         let ended = loop {
             let (stream, data) = match self.run.sandbox.next(next_tick.saturating_duration_since(Instant::now()))? {
@@ -80,7 +81,7 @@ impl Running {
             let mut reason = (kept.len() < data.len()).then_some(End::OutputLimit);
             let mut steer = Steer::Continue;
             if !kept.is_empty() {
-                clues.scan(stream, kept);
+                complaints.scan(stream, kept);
                 steer = listener(Progress::Output(stream, kept));
             }
             if Instant::now() >= next_tick && matches!(steer, Steer::Continue) {
@@ -98,7 +99,7 @@ impl Running {
                 self.run.sandbox.stop();
             }
         };
-        Ok(self.finish(ended, stopped, clues, bytes))
+        Ok(self.finish(ended, stopped, complaints, bytes))
     }
 
     /// What, if anything, must end the run now.
@@ -115,33 +116,39 @@ impl Running {
         if limit == Limit::Time { End::TimedOut(self.timeout.unwrap_or_default()) } else { End::Limit(limit) }
     }
 
-    fn finish(self, ended: Ended, stopped: Option<End>, clues: Clues, bytes: [u64; 2]) -> Finished {
+    fn finish(self, ended: Ended, stopped: Option<End>, complaints: Complaints, bytes: [u64; 2]) -> Finished {
         let limit = ended.limit.or(self.run.sandbox.limit_enforced()).map(|limit| self.end_at(limit));
         let end = stopped.or(limit).unwrap_or(End::Exit(ended.exit.clone()));
         let Self { run, code, began, guard, .. } = self;
         let mut refusals = guard.map(Guard::finish).unwrap_or_default();
-        refusals.extend(explain::refusals(
-            &Run { run: &run, code: &code },
-            &clues.finish(),
-            &ended.opened,
-            !end.is_success(),
-        ));
+        let (complaints, failed) = (complaints.finish(), !end.is_success());
+        let found = Evidence { run: &run, code: &code, refused: &ended.refused, complaints, failed }.refusals();
+        refusals.extend(found.told);
         let mut notes = std::mem::take(&mut *locked(&run.caller.state.notices));
         notes.extend(explain::line(&refusals, &run.policy));
         notes.extend(locked(&run.lease.shared.furnished).tell(&run.differences, &code, !end.is_success()));
+        notes.extend(left_behind(ended.left_behind, run.sandbox.output));
         let (limits, secrets) = (run.policy.limits, run.secrets());
         run.lease.end(run.sandbox);
-        Finished { end, limits, notes, refusals, bytes, duration: began.elapsed(), secrets }
+        Finished {
+            end,
+            limits,
+            notes,
+            refusals,
+            routine_refusals: found.routine,
+            bytes,
+            duration: began.elapsed(),
+            secrets,
+        }
     }
 }
 
-pub(crate) struct Run<'a> {
-    pub run: &'a Prepared,
-    pub code: &'a str,
-}
-impl std::ops::Deref for Run<'_> {
-    type Target = Prepared;
-    fn deref(&self) -> &Prepared {
-        self.run
-    }
+/// Names the processes that outlived the command, and were ended with it.
+fn left_behind(mut names: Vec<String>, output: Output) -> Option<String> {
+    names.sort();
+    names.dedup();
+    let names: Vec<_> = names.iter().take(MAX_NAMED).map(|name| name.escape_debug().to_string()).collect();
+    let way = if output == Output::Captured { "run it with `background: true`" } else { "run it in the foreground" };
+    let names = Some(names.join(", ")).filter(|names| !names.is_empty())?;
+    Some(format!("still running when the command ended, and ended with it: {names}. To keep a process, {way}"))
 }

@@ -18,6 +18,7 @@ pub(super) enum Step {
     Capabilities,
     Landlock,
     Seccomp,
+    Broker,
     Seatbelt,
     Probe,
 }
@@ -36,6 +37,7 @@ impl Step {
             Self::Capabilities => "dropping capabilities",
             Self::Landlock => "applying Landlock",
             Self::Seccomp => "applying seccomp",
+            Self::Broker => "starting the broker",
             Self::Seatbelt => "applying the Seatbelt profile",
             Self::Probe => "proving a denial",
         }
@@ -52,6 +54,10 @@ impl Step {
                 "Use Linux 5.14 or later (6.2 without user namespaces) with `landlock` in the `lsm=` boot list"
             }
             Self::Seccomp => "Use a kernel and container runtime that allow seccomp filters",
+            Self::Broker => {
+                "It needs Linux 5.19 or later, Yama's ptrace_scope below 2, and no other seccomp listener above ctxbox, \
+                 such as WSL's mirrored networking"
+            }
             Self::Seatbelt => "Start ctxbox outside any other sandbox, as Seatbelt does not nest",
             Self::Scratch => "Point TMPDIR and CTXBOX_DIR at folders of your own that have space",
             Self::Launch | Self::Limits | Self::Capabilities | Self::Probe => "Run `ctxbox doctor`",
@@ -72,6 +78,12 @@ pub struct SetupError {
 impl fmt::Display for SetupError {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "{} failed: {}. {}", self.step.name(), self.cause, self.step.remedy())
+    }
+}
+
+impl SetupError {
+    pub(super) fn cause(&self) -> &str {
+        &self.cause
     }
 }
 

@@ -24,8 +24,35 @@ pub(super) fn landlock_abi() -> Result<u8> {
 /// The code sees the host's own file system, so a hidden file fails to open and needs no watching.
 pub(super) struct View;
 
-impl View {
-    pub fn opened_masks(&self) -> Vec<usize> {
+pub(super) const HAS_BROKER: bool = false;
+
+/// Seatbelt applies each rule when the act happens, so only the ending of the run is left to do.
+pub(super) struct Enforcer;
+
+impl Enforcer {
+    pub fn new(_: &Setup) -> Result<Self> {
+        Ok(Self)
+    }
+
+    pub fn confine_supervisor(&self, _: &Setup, _: Option<BorrowedFd>) -> Result<()> {
+        Ok(())
+    }
+
+    pub fn adopt(&self, _: Pid) -> Result<()> {
+        Ok(())
+    }
+
+    pub fn start_broker(&mut self, _: &Setup, _: OwnedFd, _: Option<&OwnedFd>) -> Result<()> {
+        Err(Step::Broker.error("macOS has none"))
+    }
+
+    pub fn tick(&self) {}
+
+    pub fn end_tree(&self, command: Pid) {
+        let _ = nix::sys::signal::killpg(command, nix::sys::signal::Signal::SIGKILL);
+    }
+
+    pub fn refused(&self, _: &Setup, _: &View) -> Vec<crate::Refused> {
         Vec::new()
     }
 }
@@ -96,8 +123,10 @@ impl Tree {
         String::from_utf8_lossy(&listing.map(|output| output.stdout).unwrap_or_default()).into_owned()
     }
 
-    pub fn names(&mut self) -> Vec<String> {
-        self.column("ucomm=").lines().map(|name| name.trim().to_owned()).collect()
+    pub fn states(&mut self) -> Vec<(String, char)> {
+        let (names, states) = (self.column("ucomm="), self.column("state="));
+        let states = states.lines().filter_map(|state| state.trim().chars().next());
+        names.lines().map(|name| name.trim().to_owned()).zip(states).collect()
     }
 
     pub fn measure(&mut self, _: u64) -> TreeUsage {

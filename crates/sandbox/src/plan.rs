@@ -75,6 +75,17 @@ impl Identity {
         Self { inode: (found.dev(), found.ino()), born, changed }
     }
 
+    #[cfg(target_os = "linux")]
+    pub(crate) fn inode(&self) -> (u64, u64) {
+        self.inode
+    }
+
+    /// Where the file system keeps no birth time, an edited file cannot be told from a new one with its inode number.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn is_surely(&self, found: &Metadata) -> bool {
+        if self.born.is_some() { self.is_same_file(found) } else { *self == Self::of(found) }
+    }
+
     /// Whether `found` is this file, edited or not.
     pub fn is_same_file(&self, found: &Metadata) -> bool {
         let other = Self::of(found);

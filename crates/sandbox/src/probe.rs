@@ -41,7 +41,7 @@ pub struct Support {
 pub struct NoTier(String);
 
 impl Support {
-    /// `CTXBOX_TIER` and `CTXBOX_LANDLOCK_ABI` can only lower the result.
+    /// `CTXBOX_TIER`, `CTXBOX_BROKER` and `CTXBOX_LANDLOCK_ABI` can only lower the result.
     pub fn probe(probe: &Probe) -> std::result::Result<Self, NoTier> {
         let refused = |error: SetupError| NoTier(error.to_string());
         let has_cgroup = platform::Cgroup::is_delegated();
@@ -59,21 +59,32 @@ impl Support {
             failures.extend((at > 0).then(|| format!("CTXBOX_TIER is set to {forced}")));
             tiers = &tiers[at..=at];
         }
+        let switched_off = match (probe.variable)("CTXBOX_BROKER").map(str::to_ascii_lowercase).as_deref() {
+            None | Some("on") => (!platform::HAS_BROKER).then(|| "this system has none".to_owned()),
+            Some("off") => Some("CTXBOX_BROKER is set to off".to_owned()),
+            Some(other) => return Err(NoTier(format!("CTXBOX_BROKER must be on or off, not {other:?}"))),
+        };
         for &tier in tiers {
-            match attempt(probe, tier, landlock_abi) {
-                Ok(()) => {
-                    return Ok(Self {
-                        tier,
-                        landlock_abi,
-                        no_broker_because: Some("this system has none".into()),
-                        weaker_because: failures.pop(),
-                        has_cgroup,
-                    });
-                }
+            let (no_broker_because, weaker_because) = (switched_off.clone(), failures.last().cloned());
+            match (Self { tier, landlock_abi, no_broker_because, weaker_because, has_cgroup }).proved(probe) {
+                Ok(support) => return Ok(support),
                 Err(error) => failures.push(format!("In the {tier} tier, {error}")),
             }
         }
         Err(NoTier(failures.join(". ")))
+    }
+
+    /// With the broker if that works, and otherwise without.
+    fn proved(mut self, probe: &Probe) -> Result<Self> {
+        let network = self.capabilities().own_network.then(Network::new).transpose()?;
+        match attempt(probe, &self, network.as_ref()) {
+            Err(error) if self.no_broker_because.is_none() => {
+                self.no_broker_because = Some(Step::Broker.error(error.cause()).to_string());
+                attempt(probe, &self, network.as_ref())?;
+            }
+            attempted => attempted?,
+        }
+        Ok(self)
     }
 
     pub fn capabilities(&self) -> Capabilities {
@@ -104,19 +115,25 @@ impl Support {
 
     /// The exceptions to the promise that code gets only what the policy grants.
     pub fn exceptions(&self) -> Vec<&'static str> {
-        let abi = self.landlock_abi;
+        let (abi, broker) = (self.landlock_abi, self.capabilities().broker);
         let all: &[(bool, &str)] = match self.tier {
             Tier::Namespaces => &[
                 (
                     abi < 9,
                     "connections to a Unix socket in a `read` folder, or one opened in the project while code runs",
                 ),
+                (!broker, "a protected name existing for a moment, until it is moved to quarantine"),
                 (abi < 2, "nothing more, but renames between folders fail on this kernel, which breaks many builds"),
             ],
             Tier::Landlock => &[
-                (true, "changes of mode, group and time on files outside the grants"),
+                (!broker, "changes of mode, group and time on files outside the grants"),
                 (true, "learning the size, times and attributes of any file, and names in other folders"),
-                (abi < 6, "signals to your other processes"),
+                (abi < 6 && !broker, "signals to your other processes"),
+                (
+                    broker,
+                    "the machine's other users connecting to a server that code starts, as it is on the host's loopback",
+                ),
+                (broker, "running a hidden file of the project that is an executable program"),
             ],
             Tier::Seatbelt => &[
                 (true, "a process that leaves its group outliving the run, still confined"),
@@ -127,29 +144,18 @@ impl Support {
     }
 }
 
-fn attempt(probe: &Probe, tier: Tier, landlock_abi: u8) -> Result<()> {
+fn attempt(probe: &Probe, support: &Support, network: Option<&Network>) -> Result<()> {
     let scratch = Scratch::new(probe.scratch_dir)?;
     let canary = scratch.folders.tmp.with_file_name("canary");
     std::fs::write(&canary, "canary\n").during_at(Step::Scratch, &canary)?;
-    let setup = Setup {
-        tier,
-        landlock_abi,
-        broker: false,
-        judges_reads: false,
-        loopback_redirects: Vec::new(),
-        has_resolver: false,
-        plan: probe.plan.clone(),
-        private: scratch.folders.clone(),
-        cache_layers: None,
-        limits: probe.limits,
-        loopback_ports: Vec::new(),
-    };
+    let setup = support.setup(probe.plan.clone(), scratch.folders.clone(), probe.limits);
+    // Then the shell starts only if the broker can read its paths and hand it descriptors.
+    let setup = Setup { judges_reads: setup.broker, ..setup };
     let granted = setup.seen_inside().tmp;
     let words = ["/bin/sh", "-c", PROBE_SCRIPT, "sh"].map(Path::new).into_iter().chain([&*granted, &*canary]);
     let start = Start { arguments: words.map(Into::into).collect(), folder: "/".into(), ..Start::default() };
 
-    let network = (tier == Tier::Namespaces).then(Network::new).transpose()?;
-    let mut sandbox = Sandbox::prepare(setup, network.as_ref(), Output::Captured)?;
+    let mut sandbox = Sandbox::prepare(setup, network, Output::Captured)?;
     sandbox.start(start)?;
     loop {
         match sandbox.next(PROBE_TIMEOUT).during(Step::Probe)? {

@@ -30,6 +30,16 @@ impl PrivateFolders {
     pub fn all(&self) -> [&Path; 4] {
         [&self.tmp, &self.home, &self.cache, &self.run]
     }
+
+    /// Lists the sockets that the session has made. It is beside code's own folders, and out of its reach.
+    pub(crate) fn sockets(&self) -> PathBuf {
+        self.run.with_file_name("sockets")
+    }
+
+    /// Stands in for `/dev/shm` where that is the host's.
+    pub(crate) fn shared_memory(&self) -> PathBuf {
+        self.run.join("shm")
+    }
 }
 
 pub struct Scratch {
@@ -58,6 +68,9 @@ impl Scratch {
         let [tmp, home, cache, run] = ["tmp", "home", "cache", "run"].map(|name| top.join(name));
         let scratch = Self { top, folders: PrivateFolders { tmp, home, cache, run }, lock };
         scratch.folders.all().into_iter().try_for_each(create_private_dir)?;
+        [scratch.folders.sockets(), scratch.folders.shared_memory()]
+            .iter()
+            .try_for_each(|own| create_private_dir(own))?;
         Ok(scratch)
     }
 

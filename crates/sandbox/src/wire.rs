@@ -49,6 +49,12 @@ impl Setup {
         Capabilities::of(self.tier, self.broker)
     }
 
+    /// Whether Landlock keeps code from signalling other processes.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn scopes_signals(&self) -> bool {
+        self.landlock_abi >= 6
+    }
+
     /// The private folders as code sees them.
     pub fn seen_inside(&self) -> PrivateFolders {
         let home = PathBuf::from(super::PRIVATE_HOME);
@@ -97,17 +103,16 @@ pub struct Ended {
     pub refused: Vec<Refused>,
     /// The names of the processes that outlived the command, and were ended with it.
     pub left_behind: Vec<String>,
-    /// The hidden entries that were opened, by their place in the plan.
-    pub opened: Vec<usize>,
 }
 
 impl Ended {
     pub(super) fn by(exit: Exit) -> Self {
-        Self { exit, limit: None, refused: Vec::new(), left_behind: Vec::new(), opened: Vec::new() }
+        Self { exit, limit: None, refused: Vec::new(), left_behind: Vec::new() }
     }
 }
 
-/// The first report: the id of the confined child, as the supervisor sees it.
+/// The first report: the id of the confined child, as the supervisor sees it. Where there is a broker, the child sends
+/// the supervisor one of these beforehand, with the listener.
 pub(super) type Ready = Result<i32, SetupError>;
 
 pub(super) fn send(socket: &UnixStream, message: &impl Serialize, descriptors: &[BorrowedFd]) -> io::Result<()> {

@@ -76,6 +76,13 @@ impl Report {
         if let Some(cause) = &support.weaker_because {
             self.add(Level::Warn, "sandbox", format!("the full tier is not in use. {cause}"));
         }
+        if let Some(cause) = support.no_broker_because.as_ref().filter(|_| cfg!(target_os = "linux")) {
+            let lacks = match support.capabilities().creates_beside_protected {
+                true => "a protected name that code makes is moved to quarantine, and refusals are inferred",
+                false => "code has no sockets, and cannot make names in the project's top folder",
+            };
+            self.add(Level::Warn, "sandbox", format!("there is no broker, so the fallback applies: {lacks}. {cause}"));
+        }
         for exception in support.exceptions() {
             self.add(Level::Warn, "sandbox", format!("this tier cannot stop {exception}"));
         }
@@ -188,6 +195,7 @@ impl Report {
             "ok": !self.has_failure(),
             "tier": support.map(|support| support.tier),
             "landlock_abi": support.map(|support| support.landlock_abi),
+            "broker": support.map(|support| support.capabilities().broker),
             "not_enforced": support.map(Support::exceptions),
             "checks": self.checks,
         });

@@ -86,15 +86,15 @@ fn git_and_package_managers_that_give_no_cause_get_one() {
     server.shell("git stash").holds("filesystem.git");
     server.shell("npm view a --registry https://registry.example.test").holds("sandbox: registry.example.test is");
     assert_eq!(server.shell("echo $npm_config_fetch_retries").text, "0\n");
-    server.shell("npm view a --offline").holds("sandbox: the package cache");
     world.policy("[network]\nallow = [\"registry.example.test\"]");
     assert_eq!(server.shell("echo $npm_config_fetch_retries").text, "\n");
 }
 
 #[test]
 #[cfg(target_os = "linux")]
-fn the_landlock_tier_names_the_real_obstacle() {
-    let world = crate::sandbox::landlock_world();
+fn landlock_alone_names_the_real_obstacle() {
+    let mut world = crate::sandbox::landlock_world();
+    world.set("CTXBOX_BROKER", "off");
     world.write(".env", "A=1");
     let outside = world.write("~/settings.cnf", "").display().to_string();
     world.write("fail.sh", format!("echo 'system library:Permission denied:calling fopen({outside}, rb)' >&2; exit 1"));
@@ -102,15 +102,10 @@ fn the_landlock_tier_names_the_real_obstacle() {
     server.shell("sh fail.sh").holds(&format!("sandbox: {outside} is outside"));
     server.shell("echo > /tmp/ctxbox-test-new").holds("use $TMPDIR");
     server.run("js", "require('fs').readFileSync('.env')").holds("sandbox: .env").lacks("Also");
-    server
-        .shell("python3 -c 'import multiprocessing as m;m.Lock()'")
-        .holds("sandbox: the landlock tier has no shared memory");
-    for code in [
-        "from multiprocessing.shared_memory import *; SharedMemory(create=True, size=1)",
-        "import os; os.posix_spawn('/bin/true', ['true'], {}, setpgroup=0)",
-        "import sys; sys.exit('ninja: fatal: posix_spawn: Operation not permitted')",
-    ] {
-        server.run("python", code).holds("sandbox: the landlock tier has no");
+    for code in
+        ["import multiprocessing as m; m.Lock()", "import os; os.posix_spawn('/bin/true', ['true'], {}, setpgroup=0)"]
+    {
+        server.run("python", code).holds("sandbox: this sandbox has no broker");
     }
     server.shell("tar cf /tmp/ctxbox-test-new.tar README.md").holds("use $TMPDIR");
 }

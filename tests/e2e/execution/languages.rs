@@ -94,16 +94,13 @@ fn the_other_runtimes_run_the_same_samples() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn the_landlock_tier_runs_every_language_but_says_why_dotnet_fails() {
+fn the_landlock_tier_runs_every_language() {
     use sample::*;
     let world = crate::sandbox::landlock_world();
-    for sample in [shell, javascript, typescript, python, ruby, go, rust, php, perl, r, elixir] {
+    for sample in [shell, javascript, typescript, python, ruby, go, rust, php, perl, r, elixir, csharp] {
         if !lacks_runtime(sample().language) {
             check(&world, &sample());
         }
-    }
-    if !crate::harness::is_missing(&["dotnet"]) {
-        world.server().run("csharp", csharp().snippet).holds("which .NET needs");
     }
 }
 

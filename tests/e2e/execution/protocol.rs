@@ -147,7 +147,7 @@ fn a_cancelled_call_leaves_no_script_behind_and_the_next_call_works() {
 fn nothing_outlives_the_reply() {
     for world in worlds() {
         let (lifeline, mut server) = (Lifeline::new(&world), world.server());
-        assert_eq!(server.shell(&format!("{LINGER}; echo started")).text, "started\n");
+        server.shell(&format!("{LINGER}; echo started")).holds("started\nstill running");
         assert!(lifeline.is_cut());
         let code = format!("{LINGER}; echo begun; echo FATAL >&2; sleep 100");
         let reply = server.call("ctx_execute", json!({"language": "shell", "code": code, "timeout": 2000}));

@@ -4,7 +4,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::json;
 
-use super::{CANARY, arrange, both_tiers, confined, deny, landlock_world};
+use super::{CANARY, arrange, both_tiers, confined, deny, landlock_world, without_broker};
 use crate::harness::{Server, World, eventually};
 
 fn start_job(world: &World, server: &mut Server, code: &str) {
@@ -43,14 +43,14 @@ fn the_server_does_not_read_the_target_of_a_hidden_link() {
 
 #[test]
 fn a_link_that_is_empty_for_now_is_quarantined() {
-    let world = World::new();
+    let world = without_broker(World::new());
     confined(&world, "ln -s filled-by-a-later-run .github; ln -s filled-by-a-later-run other").holds("quarantine");
     assert!(world.path("other").is_symlink() && !world.path(".github").is_symlink());
 }
 
 #[test]
 fn a_name_that_one_run_plants_is_not_the_users_to_another() {
-    let world = World::new();
+    let world = without_broker(World::new());
     let plant = "touch begun; until [ -e go ]; do sleep 0.01; done; mkdir .vscode; \
                  until [ -e second ]; do sleep 0.01; done; rmdir .vscode";
     let mut first = world.ctxbox(&["run", "--", "timeout", "60", "bash", "-c", plant]).spawn().unwrap();
@@ -69,9 +69,9 @@ fn a_name_that_one_run_plants_is_not_the_users_to_another() {
 }
 
 #[test]
-fn a_job_ends_when_the_host_removes_what_protects_a_name() {
+fn with_no_broker_a_job_ends_when_the_host_removes_what_protects_a_name() {
     for change in ["rm -r .vscode", "rm -r private; mkdir private"] {
-        let world = World::new();
+        let world = without_broker(World::new());
         arrange(&world, "mkdir .vscode private");
         deny(&world, &["Read(./private/**)"]);
         let mut server = world.server();

@@ -222,6 +222,7 @@ mod linux {
 
     const NAMESPACES: (&str, &str) = ("CTXBOX_TIER", "namespaces");
     const LANDLOCK: (&str, &str) = ("CTXBOX_TIER", "landlock");
+    const NO_BROKER: (&str, &str) = ("CTXBOX_BROKER", "off");
 
     #[test]
     fn namespaces_stop_every_act_as_the_other_kind_of_user() {
@@ -244,9 +245,14 @@ mod linux {
     }
 
     #[test]
-    fn below_abi_6_landlock_lets_only_signals_through() {
-        for abi in ["3", "4"] {
-            assert_eq!(breaches(&[LANDLOCK, ("CTXBOX_LANDLOCK_ABI", abi)], false), ["signal another process"]);
-        }
+    fn landlock_stops_every_act_on_the_oldest_kernel() {
+        assert_eq!(breaches(&[LANDLOCK, ("CTXBOX_LANDLOCK_ABI", "3")], false), NONE);
+    }
+
+    #[test]
+    fn with_no_broker_only_signals_get_through_and_only_below_abi_6() {
+        assert_eq!(breaches(&[NAMESPACES, NO_BROKER], false), NONE);
+        assert_eq!(breaches(&[LANDLOCK, NO_BROKER], false), NONE);
+        assert_eq!(breaches(&[LANDLOCK, NO_BROKER, ("CTXBOX_LANDLOCK_ABI", "4")], false), ["signal another process"]);
     }
 }

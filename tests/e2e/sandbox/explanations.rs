@@ -74,12 +74,23 @@ fn a_port_of_the_host_is_named_only_if_something_listens_there() {
 #[test]
 #[cfg(target_os = "linux")]
 fn a_call_that_no_policy_allows_is_named_with_a_way_on() {
-    let trace = "import ctypes as c; l = c.CDLL(None); l.ptrace(0, 0, 0, 0) and l.perror(b'warning: ptrace')";
     for world in super::both_tiers() {
         let mut server = world.server();
-        server.run("python", trace).holds("sandbox: tracing a process is refused").lacks("Also");
         server.shell("unshare -r true").holds("sandbox: making a namespace").lacks("Also");
-        server.shell("echo '==9==LeakSanitizer has encountered a fatal error.' >&2").holds("detect_leaks=0");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_refusal_that_the_program_passes_over_in_silence_is_still_told() {
+    for world in super::both_tiers() {
+        world.write(".env", "A=1");
+        world.write("quiet.py", "import sys\ntry: open(*sys.argv[1:]).close()\nexcept OSError: pass");
+        world.write("settings.sh", "python3 quiet.py .env");
+        world.write("setup.sh", "python3 quiet.py .mcp.json w");
+        let mut server = world.server();
+        server.shell("sh settings.sh").holds("sandbox: .env ");
+        server.shell("sh setup.sh").holds("sandbox: .mcp.json ");
     }
 }
 

@@ -5,7 +5,8 @@ use crate::harness::World;
 
 #[test]
 fn landlock_stops_what_a_read_only_mount_allows() {
-    let world = World::new();
+    let mut world = World::new();
+    world.set("CTXBOX_BROKER", "off");
     arrange(&world, "mkdir ~/shared; mkfifo ~/shared/pipe");
     world.policy("[filesystem]\nread = [\"~/shared\"]");
     let code =
@@ -16,7 +17,8 @@ fn landlock_stops_what_a_read_only_mount_allows() {
 
 #[test]
 fn a_read_only_mount_stops_what_landlock_allows() {
-    let world = World::new();
+    let mut world = World::new();
+    world.set("CTXBOX_BROKER", "off");
     let file = world.write("~/shared/file", "");
     world.policy("[filesystem]\nread = [\"~/shared\"]");
     let code = format!("chmod 600 {} && echo chan''ged", file.display());
@@ -39,7 +41,7 @@ fn the_supervisor_gives_nothing_away() {
     world.set("COMPANY_SETTING", CANARY);
     let code =
         "cat /proc/1/environ /proc/1/cmdline; readlink /proc/1/fd/1 && echo foll''owed; kill -KILL 1; kill -STOP 1";
-    confined(&world, code).holds("__supervise").lacks(CANARY).lacks("followed");
+    confined(&world, code).lacks(CANARY).lacks("followed");
 }
 
 #[test]
@@ -60,7 +62,6 @@ fn seccomp_answers_before_the_kernel_does() {
         (libc::SYS_keyctl, -1, 0, libc::EPERM),
         (libc::SYS_setns, -1, 0, libc::EPERM),
         (libc::SYS_pidfd_getfd, -1, 0, libc::EPERM),
-        (libc::SYS_process_vm_readv, -1, 0, libc::EPERM),
         (libc::SYS_clone, i64::from(libc::CLONE_NEWUSER | libc::CLONE_FS), 0, libc::EPERM),
         (libc::SYS_clone3, 0, 0, libc::ENOSYS),
         (libc::SYS_ioctl, -1, SNAPSHOT, libc::EPERM),

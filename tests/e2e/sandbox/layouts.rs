@@ -79,7 +79,7 @@ fn deny_rules_reach_into_toolchains_and_system_folders() {
 
 #[test]
 fn a_mount_below_a_read_only_grant_is_read_only_too() {
-    let mut world = World::new();
+    let mut world = super::without_broker(World::new());
     arrange(&world, "mkdir -p ~/shared/inner inner");
     world.policy("[filesystem]\nread = [\"~/shared\"]");
     let mount = format!(

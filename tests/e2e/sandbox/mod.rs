@@ -10,6 +10,10 @@ mod policy;
 #[cfg(target_os = "linux")]
 mod arrangements;
 #[cfg(target_os = "linux")]
+mod broker;
+#[cfg(target_os = "linux")]
+mod fallback;
+#[cfg(target_os = "linux")]
 mod grants;
 #[cfg(target_os = "linux")]
 mod layers;
@@ -37,6 +41,12 @@ pub const CANARY: &str = "canary-71c3";
 pub fn landlock_world() -> World {
     let mut world = World::new();
     world.set("CTXBOX_TIER", "landlock");
+    world
+}
+
+#[cfg(target_os = "linux")]
+fn without_broker(mut world: World) -> World {
+    world.set("CTXBOX_BROKER", "off");
     world
 }
 

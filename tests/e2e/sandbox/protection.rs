@@ -1,9 +1,9 @@
-//! Hidden and protected files as the project changes, quarantine, and git.
+//! Hidden and protected files as the project changes, and git.
 
 use serde_json::json;
 
 use super::{CANARY, deny};
-use crate::harness::{World, eventually};
+use crate::harness::World;
 
 #[test]
 fn a_secret_is_hidden_however_it_arrives_between_calls() {
@@ -37,7 +37,7 @@ fn a_protected_name_that_the_user_makes_between_calls_is_protected_and_left_in_p
         assert_eq!(server.shell("echo changed > README.md && echo done").text, "done\n");
         server.shell("true");
         world.bash(arrival);
-        server.shell(&format!("echo changed > {name}")).holds("Read-only").lacks("quarantine");
+        server.shell(&format!("echo changed > {name}")).holds(&format!("sandbox: {name}"));
         assert_eq!(world.read(name), "mine\n");
     }
 }
@@ -67,72 +67,11 @@ fn making_a_folder_unlistable_does_not_unmask_it() {
 }
 
 #[test]
-fn a_job_ends_when_the_host_replaces_a_hidden_file() {
-    let world = World::new();
-    world.write(".env", "old");
-    let mut server = world.server();
-    server.call("ctx_execute", json!({"language": "shell", "code": "sleep 100", "background": true}));
-    world.bash("echo new > saved && mv saved .env");
-    server.call("ctx_job", json!({"id": 1})).holds(".env was replaced");
-}
-
-#[test]
 fn files_still_move_between_folders_that_hold_hidden_ones() {
     let world = World::new();
     world.write("api/.env", CANARY);
     let code = "touch a && ln a api/b && python3 -c 'import os; os.rename(\"a\", \"api/a\")' && echo moved";
     assert_eq!(world.server().shell(code).text, "moved\n");
-}
-
-#[test]
-fn a_protected_name_that_appears_is_quarantined_and_can_be_restored() {
-    let mut world = World::new();
-    // Another file system, so that the move is a copy.
-    let data = tempfile::tempdir_in("/dev/shm").unwrap();
-    world.set("CTXBOX_DIR", data.path());
-    // A sweep can come at any moment, so the folder arrives whole and either name may be first.
-    let reply = world.server().shell("mkdir -p new/deep; echo mine > new/deep/a; mv new .vscode; echo {} > .mcp.json");
-    reply.holds("sandbox: ").holds(".mcp.json").holds(".vscode").holds("ctxbox restore");
-    assert_eq!(world.bash("ls -A").text, ".git\nREADME.md\n");
-    world.write(".mcp.json", "newer");
-    world.cli(&["restore"]).holds("Restored").holds(".mcp.json exists");
-    assert_eq!((world.read(".vscode/deep/a"), world.read(".mcp.json")), ("mine\n".into(), "newer".into()));
-}
-
-#[test]
-fn quarantine_happens_while_the_run_goes_on() {
-    let world = World::new();
-    let code = "echo x > .envrc; while [ -e .envrc ]; do sleep 0.01; done; echo gone";
-    world.server().shell(code).holds("gone").holds("quarantine");
-}
-
-#[test]
-fn taking_permissions_away_does_not_stop_a_quarantine() {
-    let mut world = World::new();
-    world.switch_user();
-    world.server().shell(
-        "mkdir -p new/workflows; echo x > new/workflows/a; chmod 500 new; mv new .github; chmod 0 .github; chmod 500 .",
-    );
-    assert!(!world.bash("chmod 700 . .github").is_error && !world.path(".github/workflows").exists());
-}
-
-#[test]
-fn a_crash_is_swept_up_at_the_next_start_and_leaves_no_placeholder() {
-    let world = World::new();
-    let mut server = world.server();
-    server.start(
-        "ctx_execute",
-        json!({"language": "shell", "code": "git status --short > seen; touch begun; sleep 100"}),
-    );
-    assert!(eventually(|| world.path("begun").exists()));
-    assert_eq!(world.bash("ls -A").text, ".git\nREADME.md\nbegun\nseen\n");
-    assert_eq!(world.read("seen"), "?? seen\n");
-    server.process.kill().unwrap();
-    server.process.wait().unwrap();
-    assert_eq!(world.bash("ls -A").text, ".git\nREADME.md\nbegun\nseen\n");
-    world.write(".ctxbox.toml", "written in the last moment");
-    world.server().shell("echo next").holds("next").holds(".ctxbox.toml").holds("quarantine");
-    assert!(!world.path(".ctxbox.toml").exists());
 }
 
 #[test]

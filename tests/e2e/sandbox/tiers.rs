@@ -75,44 +75,19 @@ fn a_tier_below_what_is_needed_is_refused() {
 }
 
 #[test]
-fn builds_work_in_the_landlock_tier() {
-    let world = landlock_world();
-    world.bash("cargo init -q --lib --name app --vcs none && cargo generate-lockfile -q --offline");
-    let mut server = world.server();
-    server.shell("cargo test -q --offline --lib").holds("1 passed");
-    server.shell("mkdir dist").holds("filesystem.write").holds("full tier");
-    world.policy("[filesystem]\nwrite = [\"dist\", \"report.json\"]");
-    assert_eq!(server.shell("echo a > dist/a && echo b > report.json && echo c > src/c && echo made").text, "made\n");
-}
-
-#[test]
 fn copies_keep_their_modes_in_the_landlock_tier() {
     let code = "cd $TMPDIR; mkdir a; echo > a/f; install -m 750 a/f a/g && cp -a a b && stat -c %a b/g";
     assert_eq!(landlock_world().server().shell(code).text, "750\n");
 }
 
-#[test]
-fn the_landlock_tier_says_what_it_lacks() {
-    let world = landlock_world();
-    let mut server = world.server();
-    for code in [
-        "import socket; socket.socket().bind(('127.0.0.1', 0))",
-        "import multiprocessing; multiprocessing.Lock()",
-        "import pty; pty.openpty()",
-    ] {
-        server.run("python", code).holds("sandbox: ").holds("full tier");
-    }
-    server.run("python", "import sqlite3; sqlite3.connect('new.db')").holds("sandbox: new.db ").holds("full tier");
-    server.shell("python3 -c 'import sqlite3; sqlite3.connect(\"new.db\")'").holds("sandbox: new.db ");
-}
-
 /// When one of these stops working, the threat model and `doctor` can drop it.
 #[test]
 fn the_stated_exceptions_are_real() {
-    let world = landlock_world();
+    let mut world = landlock_world();
     let outside = world.write("~/outside", "12345");
-    world.write(".env/name", "");
-    world.bash("mkdir lib; ln ~/outside lib/second-name");
-    let code = format!("chmod 600 {0} && stat -c '%a %s' {0}; ls .env; cat lib/second-name", outside.display());
-    super::confined(&world, &code).holds("600 5\nname\n12345");
+    world.bash("mkdir lib; ln ~/outside lib/second-name; cp /bin/echo .env");
+    let code = format!("stat -c %s {}; cat lib/second-name; ./.env ' ran'", outside.display());
+    super::confined(&world, &code).holds("5\n12345 ran");
+    world.set("CTXBOX_BROKER", "off");
+    super::confined(&world, &format!("chmod 600 {0} && stat -c %a {0}", outside.display())).holds("600\n");
 }

@@ -1,12 +1,7 @@
-//! Picks likely paths and hosts out of code and messages.
+//! Picks likely paths out of code and messages.
 
-/// How much of the code is searched for paths, hosts and variables.
-pub(super) const MAX_WORDS: usize = 2_000;
-
-pub(super) fn holds_word(text: &str, word: &str) -> bool {
-    let is_bounded = |(at, _)| !text[at + word.len()..].starts_with(char::is_alphabetic);
-    text.match_indices(word).any(|hit: (usize, &str)| !word.ends_with(char::is_alphabetic) || is_bounded(hit))
-}
+/// How much of the code is searched.
+const MAX_WORDS: usize = 2_000;
 
 pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|letter: char| letter.is_whitespace() || "'\"`()<>,;|&=".contains(letter))
@@ -28,8 +23,4 @@ pub(super) fn quoted(text: &str) -> impl Iterator<Item = &str> {
         }
     };
     std::iter::from_fn(next).filter(|inner| !inner.is_empty() && !inner.contains('\n')).take(MAX_WORDS)
-}
-
-pub(super) fn looks_like_a_path(word: &str) -> bool {
-    word.contains(['/', '.']) && !word.contains("://")
 }

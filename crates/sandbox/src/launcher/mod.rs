@@ -35,22 +35,27 @@ fn launch(server: &UnixStream) -> Result<Supervisor> {
         wire::receive(server).during(Step::Launch)?;
     let input = if has_input { descriptors.pop() } else { None };
 
+    let enforcer = platform::Enforcer::new(&setup)?;
     // Namespaces and the root, where the tier has them. From here on this process is pid 1 of the new tree.
     let view = platform::isolate(&setup, descriptors)?;
     platform::drop_privileges()?;
+    enforcer.confine_supervisor(&setup, input.as_ref().map(AsFd::as_fd))?;
 
     let (to_child, to_supervisor) = UnixStream::pair().during(Step::Launch)?;
     if let Some(child) = sys::fork().during(Step::Launch)? {
         drop(to_supervisor);
         platform::become_untraceable()?;
+        enforcer.adopt(child)?;
         return Ok(Supervisor {
             child,
             to_child,
             input,
             view,
             setup,
+            enforcer,
             limit: OnceLock::new(),
-            has_exited: AtomicBool::new(false),
+            is_ending: AtomicBool::new(false),
+            is_over: AtomicBool::new(false),
         });
     }
     drop(to_child);

@@ -5,11 +5,11 @@ use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
-use nix::sys::signal::{Signal, kill, killpg};
-use nix::unistd::{Pid, getpid};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
 use rustix::process::{WaitOptions, test_kill_process_group, wait};
 
 use crate::error::Step;
@@ -17,6 +17,10 @@ use crate::usage::Meter;
 use crate::wire::{self, Ended, Exit, Order, Ready};
 use crate::{Limit, Setup, Tier, platform};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+const TICK: Duration = Duration::from_millis(20);
+/// How long the command's other processes get to end by themselves while all of them sleep, and while any works.
+const GRACE: [Duration; 2] = [Duration::from_millis(40), Duration::from_millis(500)];
 
 pub(super) struct Supervisor {
     pub child: Pid,
@@ -26,14 +30,27 @@ pub(super) struct Supervisor {
     pub setup: Setup,
     /// The limit at which the run was ended.
     pub limit: OnceLock<Limit>,
-    pub has_exited: AtomicBool,
+    pub enforcer: platform::Enforcer,
+    /// The run's processes have been told to die.
+    pub is_ending: AtomicBool,
+    /// The last of them is gone.
+    pub is_over: AtomicBool,
 }
 
 impl Supervisor {
-    pub fn run(self, server: UnixStream) -> ExitCode {
+    /// Starts the broker if the child sends a listener, and returns once the child is confined.
+    fn wait_for_child(&mut self) -> Ready {
         let step = if self.setup.tier == Tier::Seatbelt { Step::Seatbelt } else { Step::Launch };
-        let lost = |_| Ready::Err(step.error("the child ended before it was confined"));
-        let ready = wire::receive::<Ready>(&self.to_child).map_or_else(lost, |(ready, _)| ready);
+        loop {
+            let lost = |_| step.error("the child ended before it was confined");
+            let (ready, mut descriptors) = wire::receive::<Ready>(&self.to_child).map_err(lost)?;
+            let Some(listener) = descriptors.pop() else { return ready };
+            self.enforcer.start_broker(&self.setup, listener, self.input.as_ref())?;
+        }
+    }
+
+    pub fn run(mut self, server: UnixStream) -> ExitCode {
+        let ready = self.wait_for_child();
         let shared = Arc::new((self, server));
         let listener = shared.clone();
         let listening = std::thread::Builder::new().spawn(move || listener.0.obey(&listener.1));
@@ -46,8 +63,10 @@ impl Supervisor {
         }
         let (exit, left_behind) = supervisor.reap();
         let exit = wire::receive(&supervisor.to_child).map_or(exit, |(not_started, _)| not_started);
-        let (limit, opened) = (supervisor.limit.get().copied(), supervisor.view.opened_masks());
-        drop(wire::send(server, &Ended { limit, left_behind, opened, ..Ended::by(exit) }, &[]));
+        supervisor.is_over.store(true, Ordering::Relaxed);
+        let (limit, refused) =
+            (supervisor.limit.get().copied(), supervisor.enforcer.refused(&supervisor.setup, &supervisor.view));
+        drop(wire::send(server, &Ended { limit, left_behind, refused, ..Ended::by(exit) }, &[]));
         // Exiting undoes the mounts, which would compete with the reply. The server closes the socket when it is time.
         if supervisor.setup.tier == Tier::Namespaces {
             drop(listening.map(|listener| listener.join()));
@@ -69,18 +88,25 @@ impl Supervisor {
                 Order::Signal(number) => drop(Signal::try_from(number).map(|signal| killpg(self.child, signal))),
             }
         }
-        self.end_tree();
+        while !self.is_over.load(Ordering::Relaxed) {
+            self.end_tree();
+            std::thread::sleep(TICK / 4);
+        }
     }
 
     /// The watchdog. It returns true when the server has sent something, and false when the run is over.
     fn watch_until_order(&self, meter: &mut Meter, server: &UnixStream) -> bool {
-        while !self.has_exited.load(Ordering::Relaxed) {
-            if let Some(limit) = meter.exceeded() {
+        while !self.is_over.load(Ordering::Relaxed) {
+            if self.is_ending.load(Ordering::Relaxed) {
+                // A process may have changed its group just as the groups were killed.
+                self.end_tree();
+            } else if let Some(limit) = meter.exceeded() {
                 self.limit.get_or_init(|| limit);
                 self.end_tree();
-                break;
             }
-            let rest = PollTimeout::try_from(meter.rest() + Duration::from_millis(1)).unwrap_or(PollTimeout::MAX);
+            self.enforcer.tick();
+            let rest = if self.is_ending.load(Ordering::Relaxed) { TICK } else { meter.rest().min(TICK) };
+            let rest = PollTimeout::try_from(rest + Duration::from_millis(1)).unwrap_or(PollTimeout::MAX);
             if poll(&mut [PollFd::new(server.as_fd(), PollFlags::POLLIN)], rest).is_ok_and(|ready| ready > 0) {
                 return true;
             }
@@ -96,9 +122,8 @@ impl Supervisor {
                 Ok(Some((process, status))) if process.as_raw_pid() == self.child.as_raw() => {
                     let signal = status.terminating_signal().map(Exit::Signal);
                     exit = status.exit_status().map(Exit::Code).or(signal).unwrap_or(exit);
-                    self.has_exited.store(true, Ordering::Relaxed);
-                    if status.exited() && self.has_survivors() {
-                        left_behind = platform::Tree::around(self.child).names();
+                    if status.exited() {
+                        left_behind = self.survivors();
                     }
                     self.end_tree();
                 }
@@ -108,6 +133,22 @@ impl Supervisor {
         }
     }
 
+    /// The names of the processes that outlive the command. A worker pool's helper or a `>(tee log)` is about to end.
+    fn survivors(&self) -> Vec<String> {
+        let (ended, mut last_at_work) = (Instant::now(), Instant::now());
+        while self.has_survivors() {
+            let alive = platform::Tree::around(self.child).states();
+            if alive.iter().any(|(_, state)| "RD".contains(*state)) {
+                last_at_work = Instant::now();
+            }
+            if last_at_work.elapsed() > GRACE[0] || ended.elapsed() > GRACE[1] {
+                return alive.into_iter().filter(|(_, state)| *state != 'Z').map(|(name, _)| name).collect();
+            }
+            std::thread::sleep(TICK / 10);
+        }
+        Vec::new()
+    }
+
     /// Spares most runs the listing of processes. On Linux orphans are our children; on macOS they keep their group.
     fn has_survivors(&self) -> bool {
         let group = rustix::process::Pid::from_raw(self.child.as_raw());
@@ -115,12 +156,7 @@ impl Supervisor {
     }
 
     fn end_tree(&self) {
-        // For pid 1 of our own namespace, -1 is exactly the run. Elsewhere seccomp keeps the run in one group.
-        let whole_namespace = self.setup.tier == Tier::Namespaces && getpid().as_raw() == 1;
-        let _ = if whole_namespace {
-            kill(Pid::from_raw(-1), Signal::SIGKILL)
-        } else {
-            killpg(self.child, Signal::SIGKILL)
-        };
+        self.is_ending.store(true, Ordering::Relaxed);
+        self.enforcer.end_tree(self.child);
     }
 }

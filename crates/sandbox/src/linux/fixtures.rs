@@ -15,6 +15,7 @@ use crate::plan::{Access, Kind};
 use crate::{Setup, sys, usage};
 
 pub(super) const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+pub(super) const SHARED_MEMORY: &str = "/dev/shm";
 const DEVICE_LINKS: [(&str, &str); 5] = [
     ("/dev/fd", "/proc/self/fd"),
     ("/dev/stdin", "/proc/self/fd/0"),
@@ -41,7 +42,7 @@ impl Root {
         }
         let terminals = mounts::fresh("devpts", &[("ptmxmode", "0666"), ("mode", "0620")], libc::MOUNT_ATTR_NOSUID)?;
         self.add(terminals, Path::new("/dev/pts"), true)?;
-        self.add(memory_folder(setup)?, Path::new("/dev/shm"), true)?;
+        self.add(memory_folder(setup)?, Path::new(SHARED_MEMORY), true)?;
         DEVICE_LINKS.iter().try_for_each(|(path, target)| self.link(Path::new(path), Path::new(target)))
     }
 

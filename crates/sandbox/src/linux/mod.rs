@@ -2,8 +2,13 @@
 
 pub(super) mod network;
 
+pub(super) mod listeners;
+
+mod broker;
 mod cgroup;
+mod enforcer;
 mod fixtures;
+mod groups;
 mod landlock;
 mod masks;
 mod mounts;
@@ -12,21 +17,25 @@ mod root;
 mod seccomp;
 mod tree;
 
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use caps::CapSet;
 use nix::sys::prctl;
 
 pub(super) use cgroup::Cgroup;
+pub(super) use enforcer::Enforcer;
 pub(super) use root::View;
 pub(super) use tree::Tree;
 
 use super::error::{During, Result, Step};
+use super::wire::{self, Ready};
 use super::{Setup, SetupError, Tier, sys};
 
 /// From the strongest.
 pub(super) const TIERS: &[Tier] = &[Tier::Namespaces, Tier::Landlock];
+
+pub(super) const HAS_BROKER: bool = true;
 
 pub(super) fn landlock_abi() -> Result<u8> {
     sys::landlock_abi().during(Step::Landlock)
@@ -60,9 +69,12 @@ pub(super) fn become_untraceable() -> Result<()> {
     prctl::set_dumpable(false).during(Step::Launch)
 }
 
-pub(super) fn confine(setup: &Setup, view: &View, input: Option<BorrowedFd>, _: &UnixStream) -> Result<()> {
-    landlock::restrict(setup, view, input)?;
-    seccomp::restrict(setup.tier, setup.landlock_abi)
+pub(super) fn confine(setup: &Setup, view: &View, input: Option<BorrowedFd>, supervisor: &UnixStream) -> Result<()> {
+    landlock::restrict_command(setup, view, input)?;
+    seccomp::restrict(seccomp::Layers::of(setup), |recorded| {
+        let listener = broker::install_filter(setup, recorded)?;
+        wire::send(supervisor, &Ready::Ok(0), &[listener.as_fd()]).during(Step::Broker)
+    })
 }
 
 /// Leaves this process its open descriptors and nothing else: no file, no socket, no other process.
@@ -70,5 +82,8 @@ pub fn confine_self() -> std::result::Result<(), SetupError> {
     drop_privileges()?;
     let abi = landlock_abi()?;
     landlock::refuse_everything(abi)?;
-    seccomp::restrict(Tier::Landlock, abi.min(seccomp::LAST_ABI_WITHOUT_UNIX_RULES))
+    let landlock_abi = abi.min(seccomp::LAST_ABI_WITHOUT_UNIX_RULES);
+    seccomp::restrict(seccomp::Layers { namespaces: false, broker: false, landlock_abi, scopes_signals: false }, |_| {
+        Ok(())
+    })
 }

@@ -2,13 +2,13 @@
 
 use std::fs::File;
 use std::io;
-use std::net::{TcpListener, UdpSocket};
+use std::net::{TcpListener, TcpStream, UdpSocket};
 use std::os::fd::{AsFd, OwnedFd};
 use std::process::ExitCode;
 
 use super::namespaces;
 use crate::error::{During, Result, Step};
-use crate::network::{Bind, Bound};
+use crate::network::{Bind, Bound, CONNECT_TIMEOUT};
 use crate::{sys, wire};
 
 pub fn hold() -> ExitCode {
@@ -25,6 +25,7 @@ fn serve() -> io::Result<()> {
     loop {
         let bound = match wire::receive(&server)?.0 {
             Bind::Tcp(address) => TcpListener::bind(address).map(OwnedFd::from),
+            Bind::Client(address) => TcpStream::connect_timeout(&address, CONNECT_TIMEOUT).map(OwnedFd::from),
             Bind::Udp(address) => UdpSocket::bind(address).map(OwnedFd::from),
         };
         match bound {

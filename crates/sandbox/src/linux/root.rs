@@ -24,8 +24,8 @@ pub struct View {
 }
 
 impl View {
-    pub fn opened_masks(&self) -> Vec<usize> {
-        self.masks.as_ref().map(masks::Watch::opened).unwrap_or_default()
+    pub(super) fn opened_masks(&self, plan: &Plan) -> impl Iterator<Item = PathBuf> {
+        self.masks.iter().flat_map(masks::Watch::opened).map(|index| plan.entries[index].path.clone())
     }
 }
 
@@ -41,7 +41,7 @@ pub(super) fn build(setup: &Setup) -> Result<View> {
         root.entry(setup, index, entry).during_at(Step::Mount, &entry.path)?;
     }
     root.enter().during_at(Step::Mount, "/")?;
-    Ok(View { has_own_proc, masks: masks::Watch::new(&setup.plan) })
+    Ok(View { has_own_proc, masks: (!setup.judges_reads).then(|| masks::Watch::new(&setup.plan)).flatten() })
 }
 
 pub(super) struct Root {

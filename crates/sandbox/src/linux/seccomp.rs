@@ -11,7 +11,7 @@ use seccompiler::{
 use serde::Deserialize;
 use syscalls::Sysno;
 
-use crate::Tier;
+use crate::Setup;
 use crate::error::{During, Result, Step};
 
 /// Up to here, Landlock cannot keep a Unix socket from reaching the host's by path.
@@ -25,6 +25,11 @@ const NAMESPACE_FLAGS: [i32; 7] = [
     libc::CLONE_NEWUTS,
     libc::CLONE_NEWCGROUP,
 ];
+/// Each names a process in its first argument.
+pub(super) const SCHEDULING: &str = "prlimit64 sched_setaffinity sched_setattr sched_setparam sched_setscheduler";
+const F_SETOWN_EX: u64 = 15;
+/// FIOSETOWN and SIOCSPGRP.
+const OWNER_REQUESTS: [u64; 2] = [0x8901, 0x8902];
 const SOCKET_TYPE_MASK: u64 = 0xf;
 const FS_IOC_FSSETXATTR: u64 = 0x401c_5820;
 /// The type and number of the Btrfs and bcachefs requests that make, copy, change or destroy a subvolume. A snapshot
@@ -34,6 +39,7 @@ const SUBVOLUME_REQUESTS: [u64; 9] = [0x9401, 0x940e, 0x940f, 0x9417, 0x9418, 0x
 const MODE_SETTERS: [(&str, u8); 4] = [("chmod", 1), ("fchmod", 1), ("fchmodat", 2), ("fchmodat2", 2)];
 
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Table {
     allow: Vec<Group>,
     refuse: Vec<Group>,
@@ -42,30 +48,69 @@ struct Table {
 #[derive(Deserialize)]
 struct Group {
     #[serde(default)]
-    needs_namespaces: bool,
-    /// Without namespaces the errno is EOPNOTSUPP, not EPERM.
+    needs: Needs,
+    /// The errno is EOPNOTSUPP, not EPERM, where the need is not met.
     #[serde(default)]
     else_unsupported: bool,
+    /// The broker does the refusing, so that the reply can name the call.
+    #[serde(default)]
+    recorded: bool,
     calls: String,
 }
 
-impl Group {
-    fn numbers(&self) -> impl Iterator<Item = Sysno> {
-        self.calls.split_whitespace().filter_map(|name| name.parse().ok())
+#[derive(Deserialize, Default, Clone, Copy, PartialEq, Eq)]
+#[serde(rename_all = "kebab-case")]
+enum Needs {
+    #[default]
+    Nothing,
+    Namespaces,
+    Broker,
+    NamespacesOrBroker,
+    NoBroker,
+}
+
+/// What the filters depend on.
+#[derive(Clone, Copy)]
+pub(super) struct Layers {
+    pub namespaces: bool,
+    pub broker: bool,
+    pub landlock_abi: u8,
+    pub scopes_signals: bool,
+}
+
+impl Layers {
+    pub fn of(setup: &Setup) -> Self {
+        let (namespaces, scopes_signals) = (setup.capabilities().own_root, setup.scopes_signals());
+        Self { namespaces, broker: setup.broker, landlock_abi: setup.landlock_abi, scopes_signals }
     }
+
+    fn meets(self, needs: Needs) -> bool {
+        match needs {
+            Needs::Nothing => true,
+            Needs::Namespaces => self.namespaces,
+            Needs::Broker => self.broker,
+            Needs::NamespacesOrBroker => self.namespaces || self.broker,
+            Needs::NoBroker => !self.broker,
+        }
+    }
+}
+
+/// Names that this architecture lacks are skipped.
+pub(super) fn named(calls: &str) -> impl Iterator<Item = Sysno> {
+    calls.split_whitespace().filter_map(|name| name.parse().ok())
 }
 
 /// The calls that a filter matches. A call matches if any of its rules does, or always if it has none.
 #[derive(Default)]
-struct Matches(BTreeMap<i64, Vec<SeccompRule>>);
+pub(super) struct Matches(BTreeMap<i64, Vec<SeccompRule>>);
 
 impl Matches {
-    fn always(&mut self, calls: impl IntoIterator<Item = Sysno>) {
+    pub fn always(&mut self, calls: impl IntoIterator<Item = Sysno>) {
         self.0.extend(calls.into_iter().map(|call| (call.id().into(), Vec::new())));
     }
 
     /// All the conditions must hold. They compare 32 bits, as the kernel does for these arguments (CVE-2019-10063).
-    fn when(&mut self, call: Sysno, conditions: &[(u8, Op, u64)]) -> Result<()> {
+    pub fn when(&mut self, call: Sysno, conditions: &[(u8, Op, u64)]) -> Result<()> {
         let compare = |(index, op, value): &(u8, Op, u64)| {
             SeccompCondition::new(*index, SeccompCmpArgLen::Dword, op.clone(), *value)
         };
@@ -74,10 +119,14 @@ impl Matches {
         Ok(())
     }
 
-    fn install(self, matched: SeccompAction, otherwise: SeccompAction) -> Result<()> {
+    pub fn compile(self, matched: SeccompAction, otherwise: SeccompAction) -> Result<BpfProgram> {
         let architecture = std::env::consts::ARCH.try_into().during(Step::Seccomp)?;
         let filter = SeccompFilter::new(self.0, otherwise, matched, architecture).during(Step::Seccomp)?;
-        seccompiler::apply_filter(&BpfProgram::try_from(filter).during(Step::Seccomp)?).during(Step::Seccomp)
+        BpfProgram::try_from(filter).during(Step::Seccomp)
+    }
+
+    fn install(self, matched: SeccompAction, otherwise: SeccompAction) -> Result<()> {
+        seccompiler::apply_filter(&self.compile(matched, otherwise)?).during(Step::Seccomp)
     }
 
     fn refuse_with(self, errno: i32) -> Result<()> {
@@ -89,22 +138,65 @@ fn table() -> Result<Table> {
     toml::from_str(include_str!("../../../../policy/syscalls.toml")).during(Step::Seccomp)
 }
 
-pub(super) fn restrict(tier: Tier, landlock_abi: u8) -> Result<()> {
+/// `start_broker` is given the calls to record. It comes first, as the filters here refuse a second listener.
+pub(super) fn restrict(layers: Layers, start_broker: impl FnOnce(Matches) -> Result<()>) -> Result<()> {
     let table = table()?;
-    let has_namespaces = tier == Tier::Namespaces;
-    let (usable, unusable): (Vec<_>, Vec<_>) =
-        table.allow.iter().partition(|group| has_namespaces || !group.needs_namespaces);
-    let (unsupported, unusable): (Vec<_>, Vec<_>) = unusable.into_iter().partition(|group| group.else_unsupported);
-
-    let mut allowed = Matches::default();
-    allowed.always(usable.into_iter().flat_map(Group::numbers));
-    allowed.install(SeccompAction::Allow, SeccompAction::Errno(libc::ENOSYS.cast_unsigned()))?;
-
-    let mut refused = Matches::default();
-    refused.always(table.refuse.iter().chain(unusable).flat_map(Group::numbers));
-    for flag in NAMESPACE_FLAGS.map(|flag| u64::from(flag.cast_unsigned())) {
-        refused.when(Sysno::clone, &[(0, Op::MaskedEq(flag), flag)])?;
+    let [mut allowed, mut refused, mut unsupported, mut recorded] = [(); 4].map(|()| Matches::default());
+    for group in &table.allow {
+        match group.needs {
+            needs if layers.meets(needs) => allowed.always(named(&group.calls)),
+            Needs::NoBroker => {}
+            _ if group.else_unsupported => unsupported.always(named(&group.calls)),
+            _ => refused.always(named(&group.calls)),
+        }
     }
+    for group in &table.refuse {
+        let by_broker = group.recorded && layers.broker;
+        if by_broker {
+            // An errno would take precedence over the notification (seccomp(2)).
+            allowed.always(named(&group.calls));
+        }
+        if by_broker { &mut recorded } else { &mut refused }.always(named(&group.calls));
+    }
+    for flag in NAMESPACE_FLAGS.map(|flag| u64::from(flag.cast_unsigned())) {
+        if layers.broker { &mut recorded } else { &mut refused }
+            .when(Sysno::clone, &[(0, Op::MaskedEq(flag), flag)])?;
+    }
+    refuse_in_every_tier(&mut refused)?;
+    if layers.namespaces || layers.broker {
+        refuse_rare_sockets(&mut refused)?;
+    }
+    if !layers.namespaces {
+        refuse_changes_to_the_host(&mut refused, layers)?;
+    }
+    if layers.broker {
+        start_broker(recorded)?;
+        // Once the broker had gone, code could answer its own calls.
+        let listens = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+        refused.when(Sysno::seccomp, &[(1, Op::MaskedEq(listens), listens)])?;
+        // The broker could not read the memory of a process that did this, so it is only told that it did.
+        let mut pretended = Matches::default();
+        pretended.when(Sysno::prctl, &[(0, Op::Eq, libc::PR_SET_DUMPABLE as _), (1, Op::Eq, 0)])?;
+        pretended.refuse_with(0)?;
+    }
+    if layers.broker && !layers.namespaces && !layers.scopes_signals {
+        // Its target is a descriptor, which code can swap while the broker judges it.
+        allowed.0.remove(&Sysno::pidfd_send_signal.id().into());
+    }
+    allowed.install(SeccompAction::Allow, SeccompAction::Errno(libc::ENOSYS.cast_unsigned()))?;
+    refused.refuse_with(libc::EPERM)?;
+    if layers.namespaces {
+        return Ok(());
+    }
+    if layers.broker {
+        refuse_fast_open(&mut unsupported)?;
+    }
+    unsupported.refuse_with(libc::EOPNOTSUPP)?;
+    // An errno of their own lets the reply tell these from any other refusal.
+    sockets_that_reach_the_host(layers)?.map_or(Ok(()), |sockets| sockets.refuse_with(libc::ENETDOWN))
+}
+
+fn refuse_in_every_tier(refused: &mut Matches) -> Result<()> {
     // Typing into the user's terminal (CVE-2017-5226).
     for request in [libc::TIOCSTI, libc::TIOCLINUX] {
         refused.when(Sysno::ioctl, &[(1, Op::Eq, request as _)])?;
@@ -117,21 +209,11 @@ pub(super) fn restrict(tier: Tier, landlock_abi: u8) -> Result<()> {
     for (call, mode) in MODE_SETTERS.iter().filter_map(|(name, mode)| Some((name.parse().ok()?, *mode))) {
         refused.when(call, &[(mode, Op::MaskedEq(set_user_id), set_user_id)])?;
     }
-    if has_namespaces {
-        refuse_sockets_that_leave_the_namespace(&mut refused)?;
-        return refused.refuse_with(libc::EPERM);
-    }
-    refuse_changes_to_the_host(&mut refused)?;
-    refused.refuse_with(libc::EPERM)?;
-    let mut absent = Matches::default();
-    absent.always(unsupported.into_iter().flat_map(Group::numbers));
-    absent.refuse_with(libc::EOPNOTSUPP)?;
-    // An errno of their own lets the reply tell these from any other refusal.
-    sockets_that_reach_the_host(landlock_abi)?.refuse_with(libc::ENETDOWN)
+    Ok(())
 }
 
 /// A network namespace does not confine vsock, and the rarer families are mostly attack surface.
-fn refuse_sockets_that_leave_the_namespace(refused: &mut Matches) -> Result<()> {
+fn refuse_rare_sockets(refused: &mut Matches) -> Result<()> {
     let families = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
     refused.when(Sysno::socket, &families.map(|family| (0, Op::Ne, family as u64)))?;
     // Routing is how programs list their interfaces.
@@ -139,40 +221,53 @@ fn refuse_sockets_that_leave_the_namespace(refused: &mut Matches) -> Result<()> 
     refused.when(Sysno::socketpair, &[(0, Op::Ne, libc::AF_UNIX as u64)])
 }
 
-/// Landlock governs none of these, so without a pid namespace they may name only the caller.
-fn refuse_changes_to_the_host(refused: &mut Matches) -> Result<()> {
-    for call in [
-        Sysno::prlimit64,
-        Sysno::sched_setaffinity,
-        Sysno::sched_setattr,
-        Sysno::sched_setparam,
-        Sysno::sched_setscheduler,
-    ] {
-        refused.when(call, &[(0, Op::Ne, 0)])?;
-    }
+/// Landlock governs none of these.
+fn refuse_changes_to_the_host(refused: &mut Matches, layers: Layers) -> Result<()> {
     refused.when(Sysno::setpriority, &[(0, Op::Ne, libc::PRIO_PROCESS as _)])?;
-    refused.when(Sysno::setpriority, &[(1, Op::Ne, 0)])?;
     // A file's flags can be changed through a descriptor that is open only for reading.
-    [libc::FS_IOC_SETFLAGS as _, FS_IOC_FSSETXATTR]
-        .into_iter()
-        .try_for_each(|request| refused.when(Sysno::ioctl, &[(1, Op::Eq, request)]))
+    let mut requests = vec![libc::FS_IOC_SETFLAGS as _, FS_IOC_FSSETXATTR];
+    if layers.broker {
+        // The C library then opens the terminal by its name, which the broker serves.
+        requests.push(libc::TIOCGPTPEER as _);
+    } else {
+        // With nobody to tell the run's processes from others, these may name only the caller.
+        named(SCHEDULING).try_for_each(|call| refused.when(call, &[(0, Op::Ne, 0)]))?;
+        refused.when(Sysno::setpriority, &[(1, Op::Ne, 0)])?;
+    }
+    if layers.broker && !layers.scopes_signals {
+        // These name, in memory, the process that a descriptor's signal goes to.
+        requests.extend(OWNER_REQUESTS);
+        refused.when(Sysno::fcntl, &[(1, Op::Eq, F_SETOWN_EX)])?;
+    }
+    requests.into_iter().try_for_each(|request| refused.when(Sysno::ioctl, &[(1, Op::Eq, request)]))
 }
 
-/// Landlock's network rules miss MPTCP and `listen` on an unbound socket, so no IP socket may exist at all.
-fn sockets_that_reach_the_host(landlock_abi: u8) -> Result<Matches> {
-    let mut refused = Matches::default();
-    let not_unix = (0, Op::Ne, libc::AF_UNIX as u64);
-    refused.when(Sysno::socketpair, std::slice::from_ref(&not_unix))?;
-    if landlock_abi > LAST_ABI_WITHOUT_UNIX_RULES {
-        refused.when(Sysno::socket, &[not_unix])?;
-        return Ok(refused);
+/// TCP Fast Open connects on the first send, which the broker does not see.
+fn refuse_fast_open(refused: &mut Matches) -> Result<()> {
+    let flag = u64::from(libc::MSG_FASTOPEN.cast_unsigned());
+    for (call, flags) in [(Sysno::sendto, 3), (Sysno::sendmsg, 2), (Sysno::sendmmsg, 3)] {
+        refused.when(call, &[(flags, Op::MaskedEq(flag), flag)])?;
     }
-    refused.always([Sysno::socket]);
-    // Either end of a datagram pair can still send to any path. The kernel reads SOCK_RAW as SOCK_DGRAM here.
-    for kind in [libc::SOCK_DGRAM, libc::SOCK_RAW] {
-        refused.when(Sysno::socketpair, &[(1, Op::MaskedEq(SOCKET_TYPE_MASK), kind as u64)])?;
+    refused
+        .when(Sysno::setsockopt, &[(1, Op::Eq, libc::IPPROTO_TCP as _), (2, Op::Eq, libc::TCP_FASTOPEN_CONNECT as _)])
+}
+
+fn sockets_that_reach_the_host(layers: Layers) -> Result<Option<Matches>> {
+    let (mut refused, governs_unix) = (Matches::default(), layers.landlock_abi > LAST_ABI_WITHOUT_UNIX_RULES);
+    let unix = |op| (0, op, libc::AF_UNIX as u64);
+    if !governs_unix {
+        // A datagram can be sent to any path, even from a pair. The kernel reads SOCK_RAW as SOCK_DGRAM here.
+        for kind in [libc::SOCK_DGRAM, libc::SOCK_RAW] {
+            let datagrams = [unix(Op::Eq), (1, Op::MaskedEq(SOCKET_TYPE_MASK), kind as u64)];
+            [Sysno::socket, Sysno::socketpair].into_iter().try_for_each(|call| refused.when(call, &datagrams))?;
+        }
     }
-    Ok(refused)
+    if !layers.broker {
+        // Landlock's network rules miss MPTCP and `listen` on an unbound socket, so no IP socket may exist at all.
+        [Sysno::socket, Sysno::socketpair].into_iter().try_for_each(|call| refused.when(call, &[unix(Op::Ne)]))?;
+        refused.always((!governs_unix).then_some(Sysno::socket));
+    }
+    Ok(Some(refused).filter(|refused| !refused.0.is_empty()))
 }
 
 #[cfg(test)]

@@ -24,9 +24,9 @@ impl Tree {
         Self { supervisor, members: Vec::new(), outsiders: HashSet::new() }
     }
 
-    /// Of the processes that are alive.
-    pub fn names(&mut self) -> Vec<String> {
-        self.find_members().into_iter().filter(|member| member.state != 'Z').map(|member| member.comm).collect()
+    /// The name of each process, and its state as ps(1) spells it.
+    pub fn states(&mut self) -> Vec<(String, char)> {
+        self.find_members().into_iter().map(|member| (member.comm, member.state)).collect()
     }
 
     pub fn measure(&mut self, memory_limit: u64) -> TreeUsage {

@@ -1,0 +1,185 @@
+//! The thread whose call is being answered: its arguments, its memory and its folder in `/proc`.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, IoSliceMut};
+use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+use nix::unistd::Pid;
+use procfs::FromRead;
+use procfs::process::{Process, Status};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, openat, statat};
+use rustix::io::Errno;
+
+use super::{Broker, Result};
+use crate::lock::locked;
+use crate::{Setup, sys};
+
+const PATH_MAX: usize = 4096;
+/// Most paths end within this, and it divides every page size, so a read of it never runs into an unmapped page.
+const PIECE: usize = 256;
+const MAX_REMEMBERED: usize = 256;
+
+/// The threads that called lately.
+pub(super) struct Callers {
+    known: Mutex<HashMap<Pid, Arc<Thread>>>,
+    /// The supervisor's id in `/proc`.
+    pub supervisor: i32,
+    /// In a container that masks parts of `/proc`, the run sees that one, which numbers its processes another way.
+    pub has_foreign_ids: bool,
+    /// Counts calls of umask(2), as reading a umask from `/proc` takes longer than creating a file.
+    umask_changes: AtomicU64,
+    /// The supervisor's own, which is set to the caller's for each new name.
+    umask: Mutex<Option<u32>>,
+}
+
+pub(super) struct Thread {
+    /// It stops working when the thread ends, even if another gets the same id.
+    pub folder: OwnedFd,
+    umask: Mutex<Option<(u64, u32)>>,
+}
+
+impl Callers {
+    pub fn new(setup: &Setup) -> io::Result<Self> {
+        let supervisor = Process::myself().map_err(io::Error::other)?.pid;
+        let has_foreign_ids = supervisor != std::process::id().cast_signed();
+        if has_foreign_ids && !setup.capabilities().own_root {
+            return Err(io::Error::other("/proc belongs to another pid namespace"));
+        }
+        let (known, umask_changes, umask) = Default::default();
+        Ok(Self { known, supervisor, has_foreign_ids, umask_changes, umask })
+    }
+
+    pub fn forget_umasks(&self) {
+        self.umask_changes.fetch_add(1, Ordering::Relaxed);
+    }
+
+    fn id_in_proc(&self, thread: Pid) -> Option<i32> {
+        if !self.has_foreign_ids {
+            return Some(thread.as_raw());
+        }
+        let namespace = |process: &i32| std::fs::read_link(format!("/proc/{process}/ns/pid")).ok();
+        let numbers = |folder: String| {
+            let names = std::fs::read_dir(folder).into_iter().flatten().flatten();
+            names.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect::<Vec<i32>>().into_iter().rev()
+        };
+        let own = namespace(&self.supervisor)?;
+        let inner_id = |id: &i32| Status::from_file(format!("/proc/{id}/status")).ok()?.nspid?.pop();
+        let processes = numbers("/proc".into()).filter(|process| namespace(process).as_ref() == Some(&own));
+        processes
+            .flat_map(|process| numbers(format!("/proc/{process}/task")))
+            .find(|id| inner_id(id) == Some(thread.as_raw()))
+    }
+}
+
+pub(super) struct Caller<'a> {
+    broker: &'a Broker,
+    /// Of the notification.
+    pub id: u64,
+    pub thread_id: Pid,
+    pub arguments: [u64; 6],
+}
+
+impl<'a> Caller<'a> {
+    pub fn new(broker: &'a Broker, notification: &libc::seccomp_notif) -> Self {
+        let thread_id = Pid::from_raw(notification.pid.cast_signed());
+        Self { broker, id: notification.id, thread_id, arguments: notification.data.args }
+    }
+
+    /// Fails unless the call still waits, which shows that what was read by its thread's id was that thread's.
+    pub fn confirm(&self) -> Result<()> {
+        sys::confirm_notification(self.broker.parts.listener.as_fd(), self.id)
+    }
+
+    fn read_into(&self, address: u64, buffer: &mut [u8]) -> Result<()> {
+        let remote = RemoteIoVec { base: address as usize, len: buffer.len() };
+        match process_vm_readv(self.thread_id, &mut [IoSliceMut::new(buffer)], &[remote]) {
+            Ok(count) if count == remote.len => Ok(()),
+            Ok(_) => Err(Errno::FAULT),
+            Err(error) => Err(Errno::from_raw_os_error(error as i32)),
+        }
+    }
+
+    pub fn bytes(&self, address: u64, count: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; count];
+        self.read_into(address, &mut bytes)?;
+        self.confirm().map(|()| bytes)
+    }
+
+    /// A C string, without its terminator.
+    pub fn text(&self, address: u64) -> Result<Vec<u8>> {
+        let mut text = Vec::new();
+        while text.len() < PATH_MAX {
+            let (done, next) = (text.len(), address.wrapping_add(text.len() as u64));
+            text.resize(PATH_MAX.min(done + PIECE - next as usize % PIECE), 0);
+            self.read_into(next, &mut text[done..])?;
+            if let Some(end) = text[done..].iter().position(|byte| *byte == 0) {
+                text.truncate(done + end);
+                return self.confirm().map(|()| text);
+            }
+        }
+        Err(Errno::NAMETOOLONG)
+    }
+
+    pub fn thread(&self) -> Result<Arc<Thread>> {
+        let callers = &self.broker.callers;
+        let remembered = locked(&callers.known).get(&self.thread_id).cloned();
+        if let Some(thread) = remembered.filter(|thread| statat(&thread.folder, "fd", AtFlags::empty()).is_ok()) {
+            return Ok(thread);
+        }
+        let id = callers.id_in_proc(self.thread_id).ok_or(Errno::SRCH)?;
+        let folder = openat(CWD, format!("/proc/{id}"), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        self.confirm()?;
+        let (thread, mut known) = (Arc::new(Thread { folder, umask: Mutex::default() }), locked(&callers.known));
+        if known.len() >= MAX_REMEMBERED {
+            known.clear();
+        }
+        known.insert(self.thread_id, thread.clone());
+        Ok(thread)
+    }
+
+    /// A handle on what one of the caller's descriptors refers to, or on its working folder.
+    pub fn descriptor(&self, number: RawFd) -> Result<File> {
+        let name = if number == libc::AT_FDCWD { "cwd".into() } else { format!("fd/{number}") };
+        match openat(&self.thread()?.folder, name, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
+            Err(Errno::NOENT) => Err(Errno::BADF),
+            opened => opened.map(File::from),
+        }
+    }
+
+    /// One of the thread's files in `/proc`.
+    pub fn facts<T: FromRead>(&self, name: &str) -> Result<T> {
+        let mut file = File::from(openat(&self.thread()?.folder, name, OFlags::CLOEXEC, Mode::empty())?);
+        let mut bytes = Vec::with_capacity(PATH_MAX);
+        io::Read::read_to_end(&mut file, &mut bytes).map_err(super::errno)?;
+        // A thread's name may be any bytes.
+        T::from_read(String::from_utf8_lossy(&bytes).as_bytes()).map_err(|_| Errno::SRCH)
+    }
+
+    pub fn status(&self) -> Result<Status> {
+        self.facts("status")
+    }
+
+    /// A signal for the whole process counts only if no other thread can take it.
+    pub fn has_signal_pending(&self) -> Result<bool> {
+        let status = self.status()?;
+        Ok((status.sigpnd | if status.threads == 1 { status.shdpnd } else { 0 }) & !status.sigblk != 0)
+    }
+
+    /// Makes a name under the caller's umask. The kernel applies it, since a folder's default ACL can override it.
+    pub fn with_umask<T>(&self, create: impl FnOnce() -> Result<T>) -> Result<T> {
+        let (callers, thread) = (&self.broker.callers, self.thread()?);
+        let changes = callers.umask_changes.load(Ordering::Relaxed);
+        let remembered = locked(&thread.umask).filter(|(then, _)| *then == changes).map(|(_, umask)| umask);
+        let umask = remembered.map_or_else(|| self.status()?.umask.ok_or(Errno::SRCH), Ok)?;
+        *locked(&thread.umask) = Some((changes, umask));
+        let mut own = locked(&callers.umask);
+        if own.replace(umask) != Some(umask) {
+            rustix::process::umask(Mode::from(umask));
+        }
+        create()
+    }
+}

@@ -1,0 +1,172 @@
+//! Connecting sockets. Code reaches the session's own servers, and what the set-up lists.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::os::fd::{AsFd, RawFd};
+use std::os::unix::fs::FileTypeExt;
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, poll};
+use rustix::io::Errno;
+use rustix::net::{self, AddressFamily, RecvFlags, SocketAddrUnix, SocketFlags, SocketType};
+
+use super::resolve::{Handles, Named};
+use super::sockets::{Address, Kind, Twin, is_loopback};
+use super::{Answer, Broker, Caller, Result, errno};
+use crate::linux::listeners::{self, Port, Token};
+use crate::{Refused, sys};
+
+const DNS_PORT: u16 = 53;
+/// Well under the second after which TCP tries again by itself, when the port may no longer be the session's.
+const HANDSHAKE_MS: u8 = 100;
+/// How long a server with a full backlog is tried.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+impl Broker {
+    pub(super) fn connect(&self, caller: &Caller) -> Result<Answer> {
+        let (address, copy) = (Address::read(caller)?, self.sockets.find(caller)?);
+        match (address, copy) {
+            (Address::Path(named), Some(copy)) if copy.kind == Kind::Unix => self.connect_path(caller, &copy, &named),
+            (Address::Ip(address), Some(copy)) if copy.kind == Kind::Tcp => self.connect_tcp(caller, &copy, address),
+            (Address::Ip(address), _) => self.connect_without_copy(caller, address),
+            (_, copy) if self.is_isolated() => Ok(self.leave_to_kernel(copy.as_ref())),
+            (Address::Abstract(name), Some(copy)) => self.connect_unix(caller, &copy, &self.abstract_address(name)?),
+            (Address::Other, _) => Err(Errno::AFNOSUPPORT),
+            _ => Err(Errno::ISCONN),
+        }
+    }
+
+    /// Only for a run with namespaces, where the kernel has nothing of the host's to connect to.
+    fn leave_to_kernel(&self, copy: Option<&Twin>) -> Answer {
+        copy.inspect(|copy| self.sockets.release(copy));
+        Answer::Continue
+    }
+
+    fn connect_path(&self, caller: &Caller, copy: &Twin, named: &Named) -> Result<Answer> {
+        let found = self.resolve(caller, named, true)?;
+        let (handle, metadata) = found.existing()?;
+        let is_granted = self.rules.private_folder(&found.path).is_some() || self.rules.is_granted_socket(&found.path);
+        if is_granted && self.is_isolated() {
+            return Ok(self.leave_to_kernel(Some(copy)));
+        }
+        if !is_granted && !(metadata.file_type().is_socket() && self.parts.registry.has(Token::of_file(metadata))) {
+            return Err(self.refuse(Refused::Socket(found.path.clone()), Errno::ACCESS));
+        }
+        self.connect_unix(caller, copy, &SocketAddrUnix::new(Handles::alias(handle))?)
+    }
+
+    fn connect_unix(&self, caller: &Caller, copy: &Twin, address: &SocketAddrUnix) -> Result<Answer> {
+        self.patiently(caller, || net::connect(&copy.socket, address))?;
+        self.sockets.release(copy);
+        Ok(Answer::Done)
+    }
+
+    /// The port to connect to, if the set-up lets code reach the one that it asked for.
+    pub(super) fn listed_port(&self, asked: u16) -> Option<u16> {
+        let redirected = self.setup.loopback_redirects.iter().find(|(from, _)| *from == asked).map(|(_, to)| *to);
+        redirected.or(self.setup.loopback_ports.contains(&asked).then_some(asked))
+    }
+
+    fn connect_tcp(&self, caller: &Caller, copy: &Twin, asked: SocketAddr) -> Result<Answer> {
+        if !is_loopback(asked) {
+            return Err(self.refuse(Refused::Connect(asked), Errno::NETUNREACH));
+        }
+        // A listed port is `localhost`'s. Other services may have the same port on other loopback addresses.
+        let is_localhost =
+            !matches!(asked.ip().to_canonical(), IpAddr::V4(ip) if ip.is_loopback() && ip != Ipv4Addr::LOCALHOST);
+        let listed = self.listed_port(asked.port()).filter(|_| is_localhost);
+        let address = SocketAddr::new(asked.ip(), listed.unwrap_or(asked.port()));
+        let check = || match listed.map_or_else(|| self.parts.registry.owner_of(address.port()), |_| Ok(Port::Session))
+        {
+            Ok(Port::Session) => Ok(()),
+            Ok(Port::Free) => Err(Errno::CONNREFUSED),
+            Ok(Port::Host) => Err(self.refuse(Refused::Connect(asked), Errno::CONNREFUSED)),
+            Err(error) => Err(errno(error)),
+        };
+        let began = Instant::now();
+        loop {
+            check()?;
+            let result = self.interruptibly(|| net::connect(&copy.socket, &address));
+            if let Err(error) = result
+                && !matches!(error, Errno::INPROGRESS | Errno::INTR)
+            {
+                return Err(error);
+            }
+            let is_settled = poll(&mut [PollFd::new(copy.socket.as_fd(), PollFlags::POLLOUT)], HANDSHAKE_MS) == Ok(1);
+            // The server may have gone meanwhile, and one of the host's have taken its port.
+            let is_hosts = || listed.is_none() && self.parts.registry.owner_of(address.port()).ok() == Some(Port::Host);
+            if is_settled && !is_hosts() {
+                self.sockets.release(copy);
+                let outcome =
+                    if result == Err(Errno::INTR) { net::sockopt::socket_error(&copy.socket)? } else { result };
+                return outcome.map(|()| Answer::Done);
+            }
+            net::connect_unspec(&copy.socket)?;
+            let _ = net::sockopt::socket_error(&copy.socket);
+            caller.confirm()?;
+            if began.elapsed() > CONNECT_TIMEOUT {
+                return Err(Errno::TIMEDOUT);
+            }
+        }
+    }
+
+    /// In a network namespace the kernel decides, and the broker only notes what will fail.
+    fn connect_without_copy(&self, caller: &Caller, address: SocketAddr) -> Result<Answer> {
+        let (socket, mut protocol) = (caller.descriptor(caller.arguments[0] as RawFd)?, [0; 32]);
+        rustix::fs::getxattr(Handles::alias(&socket), "system.sockprotoname", &mut protocol[..])
+            .map_err(|_| Errno::NOTSOCK)?;
+        let is_tcp = protocol.starts_with(b"TCP");
+        if !is_tcp && address.port() == DNS_PORT && !self.setup.has_resolver {
+            return self.note_lookup(caller);
+        }
+        if !self.is_isolated() {
+            return Err(if is_tcp { Errno::ISCONN } else { Errno::NETUNREACH });
+        }
+        if is_tcp && (!is_loopback(address) || listeners::on_port(address.port()).is_ok_and(|found| found.is_empty())) {
+            self.refuse(Refused::Connect(address), Errno::CONNREFUSED);
+        }
+        Ok(Answer::Continue)
+    }
+
+    /// Nothing answers DNS, but the question says which host code wanted. So the socket is swapped for one that leads
+    /// here, and is closed after the first question.
+    fn note_lookup(&self, caller: &Caller) -> Result<Answer> {
+        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+        let (ours, theirs) = net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None)?;
+        self.add_thread().map_err(errno)?;
+        let slot = sys::Slot::Replacing(caller.arguments[0] as RawFd);
+        sys::add_descriptor(self.parts.listener.as_fd(), caller.id, theirs.as_fd(), slot, true)?;
+        drop(theirs);
+        self.send(caller.id, Answer::Done)?;
+        let mut question = [0; 512];
+        let _ = poll(&mut [PollFd::new(ours.as_fd(), PollFlags::POLLIN)], 1000_u16);
+        if let Some(name) = net::recv(&ours, &mut question, RecvFlags::empty()).ok().and_then(|_| name_asked(&question))
+        {
+            self.refuse(Refused::Lookup(name), Errno::NETUNREACH);
+        }
+        Ok(Answer::Sent)
+    }
+}
+
+/// After a header of 12 bytes, each label has its length before it (RFC 1035, 4.1.2).
+fn name_asked(question: &[u8]) -> Option<String> {
+    let (mut rest, mut labels) = (question.get(12..)?, Vec::new());
+    while let [length @ 1..64, after @ ..] = rest {
+        let label;
+        (label, rest) = after.split_at_checked(usize::from(*length))?;
+        let is_plain = label.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte));
+        labels.push(str::from_utf8(label).ok().filter(|_| is_plain)?);
+    }
+    (!labels.is_empty()).then(|| labels.join(".").to_lowercase())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_plain_name_is_taken_from_a_question() {
+        let asked = |name: &[u8]| name_asked(&[&[0; 12], name].concat());
+        assert_eq!(asked(b"\x03API\x07example\x00\x00\x01").as_deref(), Some("api.example"));
+        assert_eq!([asked(b"\x03a b\x00"), asked(b"\x09short"), asked(b"\x00"), name_asked(b"")], [const { None }; 4]);
+    }
+}

@@ -1,0 +1,185 @@
+//! Opening and creating files.
+
+use std::ffi::OsStr;
+use std::fs::{File, Metadata};
+use std::io::{Seek, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::{Component, Path};
+
+use rustix::fs::{self, MemfdFlags, Mode, OFlags, SealFlags};
+use rustix::io::Errno;
+
+use super::resolve::{Found, Named, is_in_procfs, is_same_file};
+use super::rules::{Change, Sight};
+use super::{Answer, Broker, Caller, Result, errno};
+use crate::Refused;
+
+/// How often a name may appear between looking for it and creating it.
+const ATTEMPTS: usize = 64;
+
+#[derive(Clone, Copy)]
+pub(super) struct Open {
+    flags: OFlags,
+    mode: Mode,
+    /// Whether the kernel would refuse all that the broker does, whatever the path has become by then.
+    may_continue: bool,
+}
+
+impl Open {
+    fn writes(self) -> bool {
+        self.flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::TRUNC)
+    }
+
+    /// For a file that is open as a handle already.
+    pub fn for_handle(self) -> OFlags {
+        self.flags - (OFlags::CREATE | OFlags::EXCL | OFlags::NOFOLLOW)
+    }
+
+    pub fn answer(self, file: OwnedFd) -> Answer {
+        Answer::Descriptor { file, close_on_exec: self.flags.contains(OFlags::CLOEXEC), must_be_sole: false }
+    }
+}
+
+/// A set-user-id program would hand the user's rights to whoever runs it on the host.
+pub(super) fn new_mode(mode: u64) -> Mode {
+    Mode::from_raw_mode(mode as u32) - Mode::SUID
+}
+
+impl Broker {
+    pub(super) fn open(&self, caller: &Caller, named: &Named, flags: u64, mode: u64) -> Result<Answer> {
+        let flags = OFlags::from_bits_retain(flags as u32);
+        // Landlock lets the command write only its private folders. It lets it read hidden files if reads are judged.
+        let needs_write_right = flags.contains(OFlags::WRONLY) != flags.contains(OFlags::RDWR);
+        let only_reads = !flags.intersects(OFlags::RWMODE | OFlags::TRUNC);
+        let is_kernel_enough = needs_write_right || (only_reads && !self.setup.judges_reads);
+        let may_continue = is_kernel_enough && self.rules.shared_memory_path(&named.path).is_none();
+        let open = Open { flags, mode: new_mode(mode), may_continue };
+        let creates = flags.contains(OFlags::CREATE);
+        if may_continue && only_reads && !creates && self.looks_readable(&named.path) {
+            return Ok(Answer::Continue);
+        }
+        let is_exclusive = creates && flags.contains(OFlags::EXCL);
+        let follow = !(is_exclusive || flags.contains(OFlags::NOFOLLOW)) || named.path.ends_with(b"/");
+        for _ in 0..ATTEMPTS {
+            let resolve = if creates || open.writes() { Self::resolve_to_change } else { Self::resolve };
+            let found = resolve(self, caller, named, follow)?;
+            match &found.file {
+                _ if creates && found.ends_with_slash => return Err(Errno::ISDIR),
+                _ if creates && flags.contains(OFlags::DIRECTORY) => return Err(Errno::INVAL),
+                Some(_) if is_exclusive => return Err(Errno::EXIST),
+                Some((_, metadata)) if creates && metadata.is_dir() => return Err(Errno::ISDIR),
+                None if creates => match self.create(caller, &found, open) {
+                    Err(Errno::EXIST) if !is_exclusive => {}
+                    answer => return answer,
+                },
+                _ => return self.open_existing(caller, &found, open),
+            }
+        }
+        Err(Errno::AGAIN)
+    }
+
+    /// Spares most reads the resolving. A link may make it wrong, and then the kernel refuses.
+    fn looks_readable(&self, typed: &[u8]) -> bool {
+        let path = Path::new(OsStr::from_bytes(typed));
+        path.is_absolute()
+            && !path.components().any(|part| part == Component::ParentDir)
+            && self.rules.sight(path, None) == Sight::Whole
+            && self.rules.kernel_grants_reading(path)
+    }
+
+    fn create(&self, caller: &Caller, found: &Found, open: Open) -> Result<Answer> {
+        if open.may_continue && self.rules.kernel_grants_writing(&found.path) {
+            return Ok(Answer::Continue);
+        }
+        self.permit(found, Change::NewFile)?;
+        let (folder, name) = found.name_in_folder()?;
+        let flags = open.flags | OFlags::EXCL | OFlags::CLOEXEC;
+        let file = caller.with_umask(|| fs::openat(folder, name, flags, open.mode))?;
+        Ok(self.answer_for_writing(file, open, open.mode.bits()))
+    }
+
+    /// A program cannot be run while anyone has it open for writing, so ours is closed before the caller goes on. For
+    /// any other file, the same thread will have closed it by the time it takes a chmod.
+    fn answer_for_writing(&self, file: OwnedFd, open: Open, mode: u32) -> Answer {
+        let must_be_sole = mode & 0o111 != 0 || !self.threads.is_alone();
+        Answer::Descriptor { file, close_on_exec: open.flags.contains(OFlags::CLOEXEC), must_be_sole }
+    }
+
+    fn open_existing(&self, caller: &Caller, found: &Found, open: Open) -> Result<Answer> {
+        let (handle, metadata) = found.existing()?;
+        let reopen = || self.reopen(caller, handle, metadata, open).map(|file| open.answer(file));
+        if metadata.is_symlink() {
+            return Err(if open.flags.contains(OFlags::DIRECTORY) { Errno::NOTDIR } else { Errno::LOOP });
+        }
+        if found.is_nameless() {
+            return reopen();
+        }
+        // The supervisor can read all of `/proc`, its own memory included. Nearly every file there has no blocks.
+        if metadata.blocks() == 0 && is_in_procfs(handle)? {
+            return if !open.writes() && self.may_read_in_proc(&found.path) { reopen() } else { Err(Errno::ACCESS) };
+        }
+        if metadata.file_type().is_char_device()
+            && let Some(answer) = self.open_terminal(caller, found, open)
+        {
+            return answer;
+        }
+        if open.writes() {
+            return self.open_to_write(caller, found, open);
+        }
+        let is_input = || self.parts.input.iter().flat_map(File::metadata).any(|input| is_same_file(&input, metadata));
+        let refuse = || self.refuse(Refused::Read(found.path.clone()), Errno::ACCESS);
+        match self.rules.sight(&found.path, Some(metadata)) {
+            Sight::Whole if open.may_continue && self.rules.kernel_grants_reading(&found.path) => Ok(Answer::Continue),
+            Sight::Whole => reopen(),
+            // All that the plan did not put in the run's own root is the sandbox's.
+            Sight::Unplanned if self.is_isolated() || is_input() => reopen(),
+            Sight::Empty if metadata.is_dir() => reopen(),
+            Sight::Empty => {
+                refuse();
+                Ok(open.answer(stand_in(b"")?))
+            }
+            Sight::Text(text) => Ok(open.answer(stand_in(text)?)),
+            Sight::Unplanned | Sight::Refused => Err(refuse()),
+        }
+    }
+
+    fn open_to_write(&self, caller: &Caller, found: &Found, open: Open) -> Result<Answer> {
+        let (handle, metadata) = found.existing()?;
+        if metadata.is_dir() {
+            if !open.flags.contains(OFlags::TMPFILE) {
+                return Err(Errno::ISDIR);
+            }
+            self.permit(found, Change::Attributes)?;
+            let file = caller.with_umask(|| fs::openat(handle, ".", open.flags | OFlags::CLOEXEC, open.mode))?;
+            return Ok(self.answer_for_writing(file, open, open.mode.bits()));
+        }
+        // Landlock has rules for `/dev/null` and the like, and for the files that the run's output was sent to.
+        let may_be_granted = (metadata.file_type().is_char_device() || found.place.is_none())
+            && self.rules.judge_change(&found.path, Some(metadata), Change::Content).is_err();
+        if open.may_continue && (may_be_granted || self.rules.kernel_grants_writing(&found.path)) {
+            return Ok(Answer::Continue);
+        }
+        self.permit(found, Change::Content)?;
+        Ok(self.answer_for_writing(self.reopen(caller, handle, metadata, open)?, open, metadata.mode()))
+    }
+
+    fn reopen(&self, caller: &Caller, handle: &File, metadata: &Metadata, open: Open) -> Result<OwnedFd> {
+        let reopen = || self.handles.open(handle, open.for_handle());
+        if !metadata.file_type().is_fifo() || open.flags.contains(OFlags::NONBLOCK) {
+            return reopen();
+        }
+        // It waits for its other end, whose open needs a thread too.
+        self.add_thread().map_err(errno)?;
+        self.patiently(caller, reopen)
+    }
+}
+
+/// A file in memory that cannot be changed.
+fn stand_in(text: &[u8]) -> Result<OwnedFd> {
+    let mut file = File::from(fs::memfd_create("hidden", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
+    file.write_all(text).and_then(|()| file.rewind()).map_err(errno)?;
+    fs::fcntl_add_seals(&file, SealFlags::SEAL | SealFlags::SHRINK | SealFlags::GROW | SealFlags::WRITE)?;
+    Ok(file.into())
+}
