@@ -11,6 +11,7 @@ from pathlib import Path
 
 import growth
 import soak
+import work
 import workloads
 from rig import Server, User, describe_machine, expect, figure, isolate, medians, milliseconds, new_user, print_table
 
@@ -62,7 +63,7 @@ def calls(products: Products) -> Iterator[Row]:
             "bash": lambda: expect(one.run(*BASH), workloads.ECHOED),
             "bubblewrap": lambda: expect(one.run(*BUBBLEWRAP, *BASH), workloads.ECHOED),
         }
-        yield Row("`echo` through `ctx_execute`, 20 ms apart", "ms", medians(60, contenders, 0.02), PEER, 0.8)
+        yield Row("`echo` through `ctx_execute`, 20 ms apart", "ms", medians(60, contenders, 0.02), "bash", 1.6)
         yield Row("The same, with no pauses", "ms", medians(200, contenders), PEER, 0.8)
         yield Row("Idle memory", "MiB", idle, PEER, 1 / 5)
 
@@ -96,7 +97,7 @@ def hooks(products: Products) -> Iterator[Row]:
             ours = partial(send, products.ctxbox, "hook", "claude-code", event)
             peer = partial(send, "node", products.peer_package / f"hooks/{event.lower()}.mjs")
             figures = medians(200, {OURS: ours, "bash": partial(user.run, *BASH)}) | medians(11, {PEER: peer})
-            yield Row(f"{event} hook", "ms", figures, "bash", 2.5)
+            yield Row(f"{event} hook", "ms", figures, "bash", 2.0)
         stored = b"".join(file.read_bytes() for file in (user.home / "data/ctxbox").rglob("store.db*"))
         expect(stored.decode(errors="replace"), "git checkout -b topic")
 
@@ -134,7 +135,7 @@ def tree(products: Products) -> Iterator[Row]:
 
 
 COMPARISONS = {part.__name__: part for part in (calls, start, hooks, store, flood, tree)}
-OTHER_PARTS = {"growth": growth.report, "soak": soak.report}
+OTHER_PARTS = {"work": work.report, "growth": growth.report, "soak": soak.report}
 
 
 def main() -> int:
