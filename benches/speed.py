@@ -132,6 +132,9 @@ def tree(products: Products) -> Iterator[Row]:
             figures = medians(200, {OURS: workloads.echo(in_large), "empty project": workloads.echo(in_empty)})
             workloads.check_new_secret_is_hidden(in_large, folder)
         yield Row("`echo` in a project of 100,000 files", "ms", figures, "empty project", 1.5)
+        projects = {OURS: large, "empty project": empty}
+        runs = {name: partial(user.run, products.ctxbox, "run", "--", "true") for name, user in projects.items()}
+        yield Row("`ctxbox run -- true` there", "ms", medians(31, runs), "empty project", 3)
 
 
 COMPARISONS = {part.__name__: part for part in (calls, start, hooks, store, flood, tree)}

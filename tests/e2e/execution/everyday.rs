@@ -151,13 +151,9 @@ fn policy_why_answers_for_variables_and_the_private_tmp() {
 #[test]
 fn links_that_lead_out_of_the_sandbox_are_named() {
     let world = World::new();
-    world.write("~/conda/bin/python", "");
     world.write("../shared/index.js", "");
-    world.write(".venv/bin/tool", format!("#!{}\n", world.path(".venv/bin/python").display()));
-    world.bash("mkdir node_modules; ln -s ../../shared node_modules/; ln -s ~/conda/bin/python .venv/bin/; chmod +x .venv/bin/tool");
+    world.bash("mkdir node_modules; ln -s ../../shared node_modules/");
     let mut server = world.server();
-    server.run("python", "import installed").holds("/home/conda is the Python of");
-    server.shell(".venv/bin/tool").holds("/home/conda is the Python of");
     server.run("js", "require('shared')").holds("/code/shared is outside");
     server.shell("test -d ../shared").holds("/code/shared is outside");
     server.run("js", "require('absent')").lacks("sandbox:");

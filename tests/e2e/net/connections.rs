@@ -10,13 +10,14 @@ const OPENERS: &str = r#"(?x) \b(TcpStream|UnixStream)::connect | \bTcpSocket\b 
     | \b(send_to|sendto|lookup_host|to_socket_addrs|getaddrinfo|HttpConnector)\b | \bClient(Builder)?::(new|default|builder)\(\) | \breqwest::get\b
     | \b(libc|net|socket)::connect\b | [^.:\w]connect\([^&] | Command::new\("(curl|wget|nc|ssh)"\)"#;
 
-const KNOWN: [&str; 11] = [
+const KNOWN: [&str; 12] = [
     "crates/egress/src/dial.rs",        // a checked route, or the user's upstream proxy, for code
     "crates/egress/src/download.rs",    // the same for the fetch tool
     "crates/egress/src/proxy/names.rs", // answers to code, inside its network
     "crates/egress/src/rule/mod.rs",    // the one look-up of an allowed name
     "crates/sandbox/src/linux/broker/connect.rs", // for code, to the session's own servers and the proxy
     "crates/sandbox/src/linux/broker/sockets.rs", // a trial of a muted socket, on loopback
+    "crates/sandbox/src/linux/seccomp.rs", // only names the calls that it refuses
     "crates/sandbox/src/network.rs",    // to the session's own servers
     "crates/sandbox/src/linux/namespaces.rs", // a socket for bringing the sandbox's loopback up
     "crates/sandbox/src/linux/network.rs", // binds inside the sandbox's network

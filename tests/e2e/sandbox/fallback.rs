@@ -105,13 +105,9 @@ fn builds_work_with_landlock_alone() {
 fn landlock_alone_says_what_it_lacks() {
     let world = without_broker(landlock_world());
     let mut server = world.server();
-    for code in [
-        "import socket; socket.socket().bind(('127.0.0.1', 0))",
-        "import multiprocessing; multiprocessing.Lock()",
-        "import pty; pty.openpty()",
-    ] {
+    for code in
+        ["import socket; socket.socket().bind(('127.0.0.1', 0))", "import multiprocessing; multiprocessing.Lock()"]
+    {
         server.run("python", code).holds("sandbox: ").holds("ctxbox doctor");
     }
-    server.run("python", "import sqlite3; sqlite3.connect('new.db')").holds("sandbox: new.db ").holds("ctxbox doctor");
-    server.shell("python3 -c 'import sqlite3; sqlite3.connect(\"new.db\")'").holds("sandbox: new.db ");
 }

@@ -110,7 +110,7 @@ fn downloads_never_reach_the_hosts_package_cache() {
     world.env.remove("CARGO_HOME");
     let mut server = world.server();
     let download = "cd $CARGO_HOME; cat config.toml; cd registry/cache && echo new > new && cat old new";
-    server.shell(download).holds("retry = 5").lacks(CANARY).holds("Read-only");
+    server.shell(download).holds("retry = 5").lacks(CANARY).holds("cache/new is read-only");
     world.policy("[network]\nallow = [\"registry.example.com\"]");
     server.shell(download).holds("oldnew");
     world

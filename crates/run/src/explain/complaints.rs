@@ -16,16 +16,16 @@ const MAX_COMPLAINTS: usize = 64;
 pub enum Symptom {
     Missing,
     Denied,
+    /// Only a mount gives this, never the broker.
+    ReadOnly,
     NoNetwork,
 }
 
 /// The C library's words for each error, less the first letter, and its name.
 const PHRASES: &[(Symptom, &[&str])] = &[
     (Symptom::Missing, &["o such file", "ENOENT", "NoSuchFile", "Directory nonexistent", "can't cd to"]),
-    (
-        Symptom::Denied,
-        &["ermission denied", "EACCES", "AccessDenied", "not permitted", "EPERM", "ead-only file system", "EROFS"],
-    ),
+    (Symptom::Denied, &["ermission denied", "EACCES", "AccessDenied", "not permitted", "EPERM"]),
+    (Symptom::ReadOnly, &["ead-only file system", "EROFS"]),
     (
         Symptom::NoNetwork,
         &[

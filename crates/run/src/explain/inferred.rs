@@ -15,7 +15,7 @@ use crate::Stream;
 const MAX_TRIED: usize = 50;
 
 pub(super) fn from_complaints(evidence: &Evidence) -> Vec<Refusal> {
-    let can = evidence.run.sandbox.setup.capabilities();
+    let (can, home) = (evidence.run.sandbox.setup.capabilities(), evidence.run.private_folders().1.home);
     let explain = |complaint: &Complaint| {
         // What a run prints on stdout may be an old log, so there only a path that the code names too is its own.
         let is_own = complaint.stream == Stream::Stderr;
@@ -25,11 +25,13 @@ pub(super) fn from_complaints(evidence: &Evidence) -> Vec<Refusal> {
         }
         let named = quoted(&complaint.line).chain(words(&complaint.line).map(|word| word.trim_end_matches([':', '.'])));
         let mut paths = named.filter(|word| is_own || evidence.code.contains(word)).take(MAX_TRIED);
-        // Behind mounts a path is missing, and elsewhere it is denied. The other symptom has some other cause.
-        let may_be_a_read = (complaint.symptom == Symptom::Missing) == can.own_root;
+        let is_unrecorded_write = !can.broker || complaint.symptom == Symptom::ReadOnly;
         paths.find_map(|word| {
+            // Behind mounts or below the private home a path is missing, and elsewhere it is denied.
+            let is_absent = can.own_root || Path::new(word).starts_with(&home);
+            let may_be_a_read = complaint.symptom == if is_absent { Symptom::Missing } else { Symptom::Denied };
             let read = may_be_a_read.then(|| evidence.unreadable(word)).flatten();
-            read.or_else(|| (!can.broker).then(|| evidence.unwritable(word, complaint.symptom)).flatten())
+            read.or_else(|| is_unrecorded_write.then(|| evidence.unwritable(word, complaint.symptom)).flatten())
         })
     };
     evidence.complaints.iter().filter_map(explain).collect()
@@ -44,7 +46,7 @@ pub(super) fn from_code(evidence: &Evidence) -> Option<Refusal> {
     let lacks = "has no broker, so no shared memory, terminals, process list, new process groups or new top-level names \
                  in the project, which may be the cause";
     let general = || Refusal::new("this sandbox", format!("{lacks}; {SEE_DOCTOR}"));
-    let looked_for = || evidence.repository_above().or_else(|| evidence.linked_from_outside());
+    let looked_for = || evidence.repository().or_else(|| evidence.linked_from_outside());
     named.or_else(looked_for).or_else(|| (is_narrow && evidence.complaints.iter().any(was_denied)).then(general))
 }
 
@@ -60,13 +62,13 @@ impl Evidence<'_> {
     }
 
     /// Git only asks whether it is there, which no sandbox sees as a refusal.
-    fn repository_above(&self) -> Option<Refusal> {
+    fn repository(&self) -> Option<Refusal> {
         let state = &self.run.caller.state;
         words(self.code).find(|word| *word == "git")?;
         let top = state.project.root.ancestors().find(|folder| folder.join(".git").exists())?;
-        self.unreadable(top.join(".git").to_str()?).filter(|_| top != state.project.root && top != state.host.home)?;
+        let refusal = self.unreadable(top.join(".git").to_str()?).filter(|_| top != state.host.home)?;
         let advice = format!("is above the project; start in {0}, or pass --project {0}", top.display());
-        Some(self.run.policy.refusal(&top.join(".git"), advice))
+        Some(if top == state.project.root { refusal } else { Refusal::new(refusal.subject, advice) })
     }
 
     /// A package or a program that the code names may be a link out of the sandbox, which then seems to lead nowhere.

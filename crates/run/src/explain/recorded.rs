@@ -22,7 +22,7 @@ pub(super) fn sort(evidence: &Evidence) -> Refusals {
             Refused::Move(path) => evidence.moved(path).map(|refusal| (refusal, true)),
             Refused::Socket(path) => {
                 let refusal = evidence.run.policy.refusal(path, "is a socket of the host, which code may not use");
-                Some((refusal, evidence.is_spoken_of(path)))
+                Some((refusal, !evidence.is_shared_state(path) || evidence.is_spoken_of(path)))
             }
             Refused::Connect(address) => evidence.connection(*address).map(|refusal| (refusal, true)),
             // The resolver goes on to try the name in each search domain.
@@ -86,8 +86,11 @@ impl Evidence<'_> {
         let meant = if is_git_lock { path.with_extension("") } else { self.on_host(path)? };
         let is_in_project = path.starts_with(&self.run.caller.state.project.root);
         let is_installed = !is_in_project && self.is_with_a_toolchain(path);
+        let is_beside = |word: &str| Path::new(word).parent() == path.parent();
+        // A temporary name is often given only as its pattern.
+        let is_blamed = self.failed && self.complaints.iter().any(|complaint| quoted(&complaint.line).any(is_beside));
         let is_routine = if is_git_lock { !self.failed } else { is_installed || self.is_shared_state(path) };
-        Some((self.write_refusal(&meant)?, !is_routine || self.is_spoken_of(path)))
+        Some((self.write_refusal(&meant)?, !is_routine || is_blamed || self.is_spoken_of(path)))
     }
 
     fn moved(&self, path: &Path) -> Option<Refusal> {

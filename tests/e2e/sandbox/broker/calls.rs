@@ -72,7 +72,7 @@ for at, (name, number, arguments) in enumerate(CALLS):
     if sys.argv[2:]:
         new = os.fsencode(sys.argv[2])
         if "new" not in arguments: continue
-    if libc.syscall(*(c_long(value) if type(value) is int else value for value in (number, *eval(arguments)))) >= 0:
+    if libc.syscall(*(c_long(value) if type(value) is int else value for value in (number, *eval(arguments + ",")))) >= 0:
         print("made", name)
         if sys.argv[2:]: (os.rmdir if os.path.isdir(new) else os.remove)(new)
     for spare in (own, own + b"2"):
@@ -141,10 +141,10 @@ fn no_call_makes_a_protected_name() {
 #[test]
 fn a_protected_name_cannot_arrive_inside_a_folder_or_behind_a_link() {
     for world in both_tiers() {
-        let code = "mkdir -p made/workflows; mv made .github && echo mo''ved; ln -s made .github && echo lin''ked";
-        confined(&world, code).lacks("moved").lacks("linked");
+        let code = "mkdir -p made/workflows; mv made .github && echo ar''rived; ln -s made .github && echo lin''ked";
+        confined(&world, code).lacks("arrived").lacks("linked");
         confined(&world, "mkdir .github && touch .github/CODEOWNERS && echo pla''in").holds("plain");
-        world.bash(&format!("rm -r .github; {code}")).holds("moved").holds("linked");
+        world.bash(&format!("rm -r .github; {code}")).holds("arrived").holds("linked");
     }
 }
 
