@@ -9,13 +9,16 @@ while [ -n "$above" ] && [ "$above" != "$home" ]; do
 done
 # No code runs in the home folder or above it.
 case $home/ in "${project%/}"/*) project=none ;; esac
+program=
 set -f
 IFS=:
 for folder in $PATH; do
-    [ -x "$folder/ctxbox" ] && [ ! -e "$folder/../pyvenv.cfg" ] || continue
+    if [ ! -x "$folder/ctxbox" ] || [ -e "$folder/../pyvenv.cfg" ]; then continue; fi
     case $folder/ in [!/]* | / | "$project"/* | */node_modules/.bin/) continue ;; esac
     case $(cd -P "$folder" && pwd)/ in "$project"/*) continue ;; esac
-    exec "$folder/ctxbox" "$@"
+    program=$folder/ctxbox
+    break
 done
+[ -z "$program" ] || exec "$program" "$@"
 echo "ctxbox is not on PATH, outside the project" >&2
 exit 127
