@@ -6,7 +6,7 @@ use ctxbox::agents::shell::keeper;
 use ctxbox::agents::{hooks, shell};
 use ctxbox::cli;
 use ctxbox::knowledge::convert;
-use ctxbox::tools;
+use ctxbox_sandbox::canaries;
 
 fn main() -> ExitCode {
     let arguments: Vec<_> = std::env::args_os().skip(1).take(4).collect();
@@ -18,7 +18,7 @@ fn main() -> ExitCode {
         [keeper::DETACH_MODE, ..] => keeper::detach(),
         [keeper::MODE, ..] => keeper::main(),
         [convert::CHILD_MODE, ..] => convert::child_main(),
-        [tools::doctor::CANARY_MODE, ..] => tools::doctor::try_canaries(),
+        [canaries::MODE, ..] => canaries::main(),
         [mode] => ctxbox_sandbox::run_helper(mode).unwrap_or_else(cli::main),
         _ => cli::main(),
     }

@@ -87,9 +87,9 @@ fn the_resume_block_follows_a_compaction() {
 fn doctor_agrees_with_codex_about_trust() {
     let (stage, codex) = stage();
     stage.install("codex");
-    stage.world.cli(&["doctor"]).holds("Codex skips hooks that are not trusted");
+    stage.world.doctor().holds("Codex skips hooks that are not trusted");
     approve_hooks(&stage, &codex);
-    stage.world.cli(&["doctor"]).holds("codex: server, hooks installed");
+    stage.world.doctor().holds("codex: server, hooks installed");
 }
 
 #[test]

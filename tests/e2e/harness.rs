@@ -123,6 +123,18 @@ impl World {
         self.ctxbox(arguments).output().unwrap().into()
     }
 
+    /// `doctor`, with only bash, git and the world's own folders on PATH, as it starts every runtime that it finds.
+    pub fn doctor(&self) -> Reply {
+        let basics = self.root.join("basics");
+        self.bash(&format!("mkdir {0} && ln -s $(command -v bash cat git) {0}", basics.display()));
+        let own = std::env::split_paths(&self.env["PATH"]).filter(|folder| folder.starts_with(&self.root));
+        self.ctxbox(&["doctor"])
+            .env("PATH", std::env::join_paths(own.chain([basics])).unwrap())
+            .output()
+            .unwrap()
+            .into()
+    }
+
     pub fn cli_with_input(&self, arguments: &[&str], input: &str) -> Output {
         let mut command = self.ctxbox(arguments);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();

@@ -28,6 +28,7 @@ impl Policy {
             "network": {
                 "allow": self.network.entries().collect::<Vec<_>>(),
                 "ask": self.ask_for_hosts,
+                "host_loopback": self.host_loopback,
                 "publish": self.published_ports,
             },
             "fetch": { "allow": self.fetch.entries().collect::<Vec<_>>(), "private": self.fetch_private },
@@ -76,6 +77,9 @@ impl Policy {
         warnings.extend(withheld.iter().map(|refusal| format!("{} {}", refusal.subject, refusal.reason)));
         if self.git == super::GitAccess::Write {
             warnings.push("filesystem.git = \"write\" lets code rewrite or delete the repository's history".into());
+        }
+        if self.host_loopback && cfg!(target_os = "macos") {
+            warnings.push("network.host_loopback lets code reach every service on your machine's loopback".into());
         }
         let opens_home = |grant: &&PathPattern| grant.is_literal() && self.host.home.starts_with(&grant.base);
         let wide = self.read.iter().chain(&self.write).filter(opens_home);

@@ -154,6 +154,7 @@ pub(super) struct FilesystemTable {
 pub(super) struct NetworkTable {
     pub allow: Option<Vec<String>>,
     pub ask: Option<bool>,
+    pub host_loopback: Option<bool>,
     /// Wider than a port, so that the message for a wrong number can name the key.
     pub publish: Vec<i64>,
 }

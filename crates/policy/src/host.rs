@@ -83,8 +83,9 @@ impl Host {
     /// The system's temporary folder is cleaned for us, but a container may have none that can hold programs.
     fn choose_scratch_dir(&self) -> PathBuf {
         use rustix::fs::{Access, access};
-        let temporary =
-            real_path(Path::new(self.variable("TMPDIR").filter(|dir| dir.starts_with('/')).unwrap_or("/tmp")));
+        // macOS gives each user one below /var/folders. That would leave too few of the 104 bytes of a socket's path.
+        let chosen = self.variable("TMPDIR").filter(|dir| dir.starts_with('/') && !dir.contains("/var/folders/"));
+        let temporary = real_path(Path::new(chosen.unwrap_or("/tmp")));
         #[cfg(target_os = "linux")]
         let no_programs = rustix::fs::statvfs(&temporary)
             .is_ok_and(|found| found.f_flag.contains(rustix::fs::StatVfsMountFlags::NOEXEC));

@@ -85,6 +85,8 @@ pub struct Policy {
     pub network: HostList,
     /// Whether an unlisted host is put to the user.
     pub ask_for_hosts: bool,
+    /// Opens every port of the host's loopback, where that is the only way for code to have servers.
+    host_loopback: bool,
     /// Ports of code's servers that the host's loopback leads to.
     pub published_ports: std::collections::BTreeSet<u16>,
     pub fetch: HostList,
@@ -135,6 +137,13 @@ impl Policy {
     /// Whether code may reach any host, or be let to.
     pub fn has_network(&self) -> bool {
         !self.network.is_empty() || self.ask_for_hosts
+    }
+
+    pub fn serving(&self) -> ctxbox_sandbox::Serving {
+        match self.host_loopback && !self.public_only {
+            true => ctxbox_sandbox::Serving::AnyPort,
+            false => ctxbox_sandbox::Serving::Ports(self.published_ports.iter().copied().collect()),
+        }
     }
 
     /// Whether code can write at `path` under this or an earlier policy, so that a link there proves nothing.

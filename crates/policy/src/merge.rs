@@ -107,6 +107,7 @@ impl Merger {
             secret_files: Default::default(),
             network: HostList::default(),
             ask_for_hosts: false,
+            host_loopback: false,
             published_ports: Default::default(),
             fetch: HostList::default(),
             fetch_private: Default::default(),
@@ -243,6 +244,7 @@ impl Merger {
             policy.published_ports.extend(ports);
         }
         set(&mut policy.ask_for_hosts, file.network.ask, |widens| admits(widens, "network.ask"));
+        set(&mut policy.host_loopback, file.network.host_loopback, |widens| admits(widens, "network.host_loopback"));
         set(&mut policy.fetch_private, file.fetch.private, |widens| admits(widens, "fetch.private"));
         set(&mut policy.project, file.filesystem.project, |widens| admits(widens, "filesystem.project"));
         set(&mut policy.git, file.filesystem.git, |widens| admits(widens, "filesystem.git"));

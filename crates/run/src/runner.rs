@@ -139,6 +139,7 @@ impl Runner {
             Ok(Setup {
                 judges_reads: can.broker && (options.sees_every_read || plan.hides_within(&state.project.root)),
                 cache_layers: cache_layers.clone(),
+                serving: if read_only { ctxbox_sandbox::Serving::Ports(Vec::new()) } else { policy.serving() },
                 loopback_ports: grant.loopback_ports.clone(),
                 loopback_redirects: grant.loopback_redirects.clone(),
                 has_resolver: grant.replaced_files.iter().any(|(path, _)| path.ends_with("resolv.conf")),

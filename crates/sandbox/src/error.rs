@@ -58,7 +58,10 @@ impl Step {
                 "It needs Linux 5.19 or later, Yama's ptrace_scope below 2, and no other seccomp listener above ctxbox, \
                  such as WSL's mirrored networking"
             }
-            Self::Seatbelt => "Start ctxbox outside any other sandbox, as Seatbelt does not nest",
+            Self::Seatbelt => {
+                "Start ctxbox outside any other sandbox, as Seatbelt does not nest. If the policy singles out thousands \
+                 of files, name their folders, as a rule compiles to at most 65,535 bytes"
+            }
             Self::Scratch => "Point TMPDIR and CTXBOX_DIR at folders of your own that have space",
             Self::Launch | Self::Limits | Self::Capabilities | Self::Probe => "Run `ctxbox doctor`",
         }

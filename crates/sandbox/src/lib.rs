@@ -6,6 +6,7 @@
 //!
 //! `launcher/mod.rs` has the order of confinement, and `linux/` one file for each kernel mechanism.
 
+pub mod canaries;
 pub mod closed_folders;
 pub mod lock;
 pub mod nofollow;
@@ -47,7 +48,7 @@ pub use scratch::{PrivateFolders, Scratch};
 pub use sys::reset_child_signal;
 pub use tier::{Capabilities, Tier};
 pub use usage::{Limit, Limits};
-pub use wire::{Ended, Exit, Setup, Start};
+pub use wire::{Ended, Exit, Serving, Setup, Start};
 
 /// The machine's name in the `namespaces` tier.
 pub const HOST_NAME: &str = "ctxbox";

@@ -1,18 +1,19 @@
 //! The `seatbelt` tier. It is type-checked for macOS, and has not been run there.
 
-use std::ffi::OsString;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::Command;
 
 use nix::unistd::Pid;
 
 use super::error::{During, Result, Step};
-use super::seatbelt::Profile;
 use super::usage::{TreeUsage, Unnamed};
-use super::{Limit, Setup, SetupError, Tier};
+use super::{Limit, Setup, SetupError, Tier, seatbelt};
 use crate::Limits;
+
+pub(super) use crate::sys::arguments_and_environment as environment_of;
 
 pub(super) const TIERS: &[Tier] = &[Tier::Seatbelt];
 pub(super) const RESUME: &str = "__resume";
@@ -22,16 +23,31 @@ pub(super) fn landlock_abi() -> Result<u8> {
 }
 
 /// The code sees the host's own file system, so a hidden file fails to open and needs no watching.
-pub(super) struct View;
+pub(super) struct View {
+    profile: PathBuf,
+}
+
+/// Arguments may have only 1 MiB in all, so the profile goes in a file, beside code's folders and out of its reach.
+fn profile_file(setup: &Setup) -> PathBuf {
+    setup.private.run.with_file_name(format!("profile-{}.sb", std::process::id()))
+}
+
+fn own_program() -> Result<PathBuf> {
+    std::env::current_exe().and_then(|program| program.canonicalize()).during(Step::Seatbelt)
+}
 
 pub(super) const HAS_BROKER: bool = false;
 
 /// Seatbelt applies each rule when the act happens, so only the ending of the run is left to do.
-pub(super) struct Enforcer;
+pub(super) struct Enforcer {
+    profile: PathBuf,
+}
 
 impl Enforcer {
-    pub fn new(_: &Setup) -> Result<Self> {
-        Ok(Self)
+    pub fn new(setup: &Setup) -> Result<Self> {
+        let (profile, text) = (profile_file(setup), seatbelt::profile(setup, &own_program()?).during(Step::Seatbelt)?);
+        std::fs::write(&profile, text).during_at(Step::Seatbelt, &profile)?;
+        Ok(Self { profile })
     }
 
     pub fn confine_supervisor(&self, _: &Setup, _: Option<BorrowedFd>) -> Result<()> {
@@ -50,6 +66,7 @@ impl Enforcer {
 
     pub fn end_tree(&self, command: Pid) {
         let _ = nix::sys::signal::killpg(command, nix::sys::signal::Signal::SIGKILL);
+        drop(std::fs::remove_file(&self.profile));
     }
 
     pub fn refused(&self, _: &Setup, _: &View) -> Vec<crate::Refused> {
@@ -57,8 +74,8 @@ impl Enforcer {
     }
 }
 
-pub(super) fn isolate(_: &Setup, _: Vec<OwnedFd>) -> Result<View> {
-    Ok(View)
+pub(super) fn isolate(setup: &Setup, _: Vec<OwnedFd>) -> Result<View> {
+    Ok(View { profile: profile_file(setup) })
 }
 
 /// macOS has no capabilities, and Seatbelt refuses set-user-id programs.
@@ -72,17 +89,11 @@ pub(super) fn become_untraceable() -> Result<()> {
 }
 
 /// Returns only on failure: `sandbox-exec` starts this program again inside the profile, with the socket as its input.
-pub(super) fn confine(setup: &Setup, _: &View, _: Option<BorrowedFd>, supervisor: &UnixStream) -> Result<()> {
-    let program = std::env::current_exe().and_then(|program| program.canonicalize()).during(Step::Seatbelt)?;
-    let profile = Profile::new(setup, &program);
+pub(super) fn confine(_: &Setup, view: &View, _: Option<BorrowedFd>, supervisor: &UnixStream) -> Result<()> {
     let mut command = Command::new("/usr/bin/sandbox-exec");
-    for (at, path) in profile.parameters.iter().enumerate() {
-        let mut definition = OsString::from(format!("-DP{at}="));
-        definition.push(path);
-        command.arg(definition);
-    }
+    command.arg("-f").arg(&view.profile).arg("--").arg(own_program()?).arg(RESUME);
     let socket = OwnedFd::from(supervisor.try_clone().during(Step::Seatbelt)?);
-    Err(Step::Seatbelt.error(command.args(["-p", &profile.text, "--"]).arg(program).arg(RESUME).stdin(socket).exec()))
+    Err(Step::Seatbelt.error(command.stdin(socket).exec()))
 }
 
 /// A running process cannot be put in a profile with `sandbox-exec`, so it only loses the right to new descriptors.

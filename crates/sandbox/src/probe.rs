@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use super::error::{During, Result, Step};
 use super::{Event, Exit, Network, Output, Sandbox, Scratch, Setup, SetupError, Start, Tier, platform};
+use crate::canaries::{self, Scene};
 use crate::plan::Plan;
-use crate::{Capabilities, Limits, PrivateFolders};
+use crate::{Capabilities, Limits, PrivateFolders, Serving};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
 /// Exits with 42 only if a granted file can be written and another cannot be read.
@@ -84,6 +85,10 @@ impl Support {
             }
             attempted => attempted?,
         }
+        // The profile's language has no documentation, and can change with any release of macOS.
+        if self.tier == Tier::Seatbelt {
+            try_canaries(probe, &self, network.as_ref())?;
+        }
         Ok(self)
     }
 
@@ -110,6 +115,7 @@ impl Support {
             loopback_ports: Vec::new(),
             loopback_redirects: Vec::new(),
             has_resolver: false,
+            serving: Serving::Ports(Vec::new()),
         }
     }
 
@@ -138,6 +144,9 @@ impl Support {
             Tier::Seatbelt => &[
                 (true, "a process that leaves its group outliving the run, still confined"),
                 (true, "learning the size and times of any file"),
+                (true, "opening a here-document of your own bash 3.2 in /var/tmp, if code guesses its name in time"),
+                (true, "while hosts are allowed, requests that the system's certificate service makes for code"),
+                (true, "with network.publish or network.host_loopback, other machines connecting to code's server"),
             ],
         };
         all.iter().filter(|(applies, _)| *applies).map(|(_, exception)| *exception).collect()
@@ -155,14 +164,37 @@ fn attempt(probe: &Probe, support: &Support, network: Option<&Network>) -> Resul
     let words = ["/bin/sh", "-c", PROBE_SCRIPT, "sh"].map(Path::new).into_iter().chain([&*granted, &*canary]);
     let start = Start { arguments: words.map(Into::into).collect(), folder: "/".into(), ..Start::default() };
 
-    let mut sandbox = Sandbox::prepare(setup, network, Output::Captured)?;
+    match run(setup, network, start)?.0 {
+        Exit::Code(42) => Ok(()),
+        exit => Err(Step::Probe.error(format!("the test shell ended with {exit:?}"))),
+    }
+}
+
+fn try_canaries(probe: &Probe, support: &Support, network: Option<&Network>) -> Result<()> {
+    let (scene, scratch) = (Scene::new(probe.scratch_dir)?, Scratch::new(probe.scratch_dir)?);
+    let setup = support.setup(scene.plan(probe.plan.clone()), scratch.folders.clone(), probe.limits);
+    let (exit, output) =
+        run(setup, network, Start { arguments: scene.command.clone(), folder: "/".into(), ..Start::default() })?;
+    let outcomes =
+        canaries::outcomes(&output).ok_or(format!("the canaries ended with {exit:?}")).during(Step::Probe)?;
+    let breaches: Vec<_> = outcomes.into_iter().filter_map(|(what, got_through)| got_through.then_some(what)).collect();
+    if breaches.is_empty() {
+        Ok(())
+    } else {
+        Err(Step::Probe.error(format!("nothing stopped {}", breaches.join("; "))))
+    }
+}
+
+/// How the command ended, and its stdout.
+fn run(setup: Setup, network: Option<&Network>, start: Start) -> Result<(Exit, Vec<u8>)> {
+    let (mut sandbox, mut output) = (Sandbox::prepare(setup, network, Output::Captured)?, Vec::new());
     sandbox.start(start)?;
     loop {
         match sandbox.next(PROBE_TIMEOUT).during(Step::Probe)? {
-            Event::Ended(ended) if ended.exit == Exit::Code(42) => return Ok(()),
-            Event::Ended(ended) => return Err(Step::Probe.error(format!("the test shell ended with {:?}", ended.exit))),
-            Event::Quiet => return Err(Step::Probe.error("the test shell did not end")),
-            Event::Stdout(_) | Event::Stderr(_) => {}
+            Event::Ended(ended) => return Ok((ended.exit, output)),
+            Event::Quiet => return Err(Step::Probe.error("the test program did not end")),
+            Event::Stdout(data) => output.extend_from_slice(data),
+            Event::Stderr(_) => {}
         }
     }
 }

@@ -42,6 +42,11 @@ pub struct Capabilities {
 }
 
 impl Capabilities {
+    /// Whether code can start a server only on ports that the policy names, as on macOS.
+    pub fn serves_by_grant(&self) -> bool {
+        self.reaches_proxy && !self.own_network && !self.broker
+    }
+
     /// Those of the strongest sandbox.
     pub const ALL: Self = Self::of(Tier::Namespaces, true);
 

@@ -42,6 +42,14 @@ pub struct Setup {
     pub loopback_redirects: Vec<(u16, u16)>,
     /// Whether something answers DNS in the session's own network.
     pub has_resolver: bool,
+    pub serving: Serving,
+}
+
+/// The host's ports that code may listen on and connect to, where the sandbox cannot tell its servers from the host's.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Serving {
+    Ports(Vec<u16>),
+    AnyPort,
 }
 
 impl Setup {

@@ -1,18 +1,16 @@
 //! Checks the real thing: the sandbox, the policy, the runtimes, the store and the installed hooks.
 
 mod canaries;
+mod runtimes;
+mod trial;
 
 use std::sync::Arc;
 
 use serde::Serialize;
 use serde_json::json;
 
-pub use canaries::{CANARY_MODE, try_canaries};
-
-use super::script::find_program;
 use super::{Call, Reply, Workspace, locked};
 use crate::agents::install::{self, Level};
-use crate::languages::LANGUAGES;
 use crate::output::{Redactor, counted};
 use ctxbox_policy::plan::PlanError;
 use ctxbox_policy::{GitAccess, Policy, SecretFiles};
@@ -45,7 +43,10 @@ pub fn examine(call: &Call) -> Report {
             report.redactor = crate::output::Redactor::of(&policy);
             report.sandbox(workspace, &policy);
             report.policy(workspace, &policy);
-            report.runtimes(workspace, &policy);
+            let can_run = report.support.is_some() && !workspace.host.home.starts_with(&workspace.project.root);
+            for (level, text) in runtimes::check(call, &policy, can_run) {
+                report.add(level, "runtimes", text);
+            }
         }
         Err(error) => report.add(Level::Fail, "policy", error),
     }
@@ -133,22 +134,6 @@ impl Report {
         let (count, names) = (counted(readable.len() as u64, "secret file"), names.join(", "));
         let advice = "`ctxbox init`, or extends = \"recommended\" in your policy, hides them";
         self.add(Level::Warn, "policy", format!("code can read {count}: {names}{more}. {advice}"));
-    }
-
-    fn runtimes(&mut self, workspace: &Workspace, policy: &Policy) {
-        let (mut found, root) = (Vec::new(), &workspace.project.root);
-        for language in &LANGUAGES {
-            match language.runtime(None, |name| find_program(policy, root, name)) {
-                Ok((runtime, _)) => {
-                    let proviso = runtime.needs_version.map(|version| format!(", if {version} or later"));
-                    found.push(format!("{} ({}{})", language.name, runtime.program, proviso.unwrap_or_default()));
-                }
-                Err(missing) => {
-                    self.add(if language.is_shell() { Level::Fail } else { Level::Warn }, "runtimes", missing)
-                }
-            }
-        }
-        self.add(Level::Ok, "runtimes", found.join(", "));
     }
 
     fn store(&mut self, workspace: &Workspace) {

@@ -203,7 +203,7 @@ fn a_missing_wrapper_refuses_commands_and_fails_doctor_until_it_is_mended() {
     before().passes();
     std::fs::remove_file(world.path("~/.config/opencode/ctxbox-shell")).unwrap();
     before().text_at("/deny").holds("cannot start");
-    world.cli(&["doctor"]).holds("[FAIL] clients: opencode: its confined shell");
+    world.doctor().holds("[FAIL] clients: opencode: its confined shell");
     world.cli(&["upgrade"]);
     before().passes();
 }

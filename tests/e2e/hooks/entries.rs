@@ -75,7 +75,7 @@ fn upgrade_replaces_a_bare_name() {
     world.cli(&["install", "claude-code", "--project"]);
     let own = world.path("~/bin/ctxbox").display().to_string();
     world.write(".claude/settings.json", world.read(".claude/settings.json").replace(&own, "ctxbox"));
-    world.cli(&["doctor"]).holds("confined code could supply");
+    world.doctor().holds("confined code could supply");
     world.cli(&["upgrade"]);
     assert!(world.read(".claude/settings.json").contains(&format!("{own} hook claude-code PreToolUse")));
 }

@@ -188,10 +188,10 @@ fn install_lists_the_clients_found_and_notices_context_mode() {
 fn doctor_finds_a_moved_program_and_upgrade_mends_it_but_keeps_the_users_flags() {
     let world = World::new();
     world.cli(&["install", "claude-code"]);
-    world.cli(&["doctor"]).holds("claude-code: server, hooks installed");
+    world.doctor().holds("claude-code: server, hooks installed");
     let server = |command: &str| json!({ "command": command, "args": ["--policy", "strict"], "env": { "TOKEN": "made-up-secret" } });
     world.write("~/.claude.json", json!({ "mcpServers": { "ctxbox": server("/gone/ctxbox") } }).to_string());
-    world.cli(&["doctor"]).holds("does not exist").lacks("made-up-secret");
+    world.doctor().holds("does not exist").lacks("made-up-secret");
     world.cli(&["upgrade"]).holds(".claude.json");
     let real = std::fs::canonicalize(BINARY).unwrap();
     assert_eq!(json_in(&world, "~/.claude.json")["mcpServers"]["ctxbox"], server(real.to_str().unwrap()));
@@ -263,7 +263,10 @@ fn code_cannot_write_a_file_from_which_a_client_starts_programs() {
     let world = World::new();
     let parts = CLIENTS.iter().flat_map(|client| client.parts).filter(|part| part.content.name() != "rules");
     let unasked = ["mcp.json", ".windsurf/mcp_config.json", "lsp.json", ".lsp.yml", ".github/lsp.json"];
-    for file in parts.flat_map(|part| part.project).chain(&unasked).collect::<std::collections::BTreeSet<_>>() {
+    let plugins = [".github/extensions/a/extension.mjs", "tui.json", ".openclaw/extensions/a.js", ".agent/hooks.json"];
+    for file in
+        parts.flat_map(|part| part.project).chain(&unasked).chain(&plugins).collect::<std::collections::BTreeSet<_>>()
+    {
         world.cli(&["policy", "why", &format!("./{file}")]).holds("write: refused");
     }
     world.cli(&["policy", "why", "./other.json"]).holds("write: allowed");

@@ -134,5 +134,5 @@ fn a_second_server_spares_an_idle_ones_store_and_doctor_examines_that_store() {
     idle.call("ctx_doctor", json!({})).holds(&format!("[OK] store: {}", database(&world).display())).holds("2 sources");
     drop(idle);
     std::fs::write(database(&world), "junk".repeat(3000)).unwrap();
-    assert!(world.cli(&["doctor"]).holds("[FAIL] store").is_error);
+    assert!(world.doctor().holds("[FAIL] store").is_error);
 }

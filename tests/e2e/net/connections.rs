@@ -15,6 +15,7 @@ const KNOWN: [&str; 12] = [
     "crates/egress/src/download.rs",    // the same for the fetch tool
     "crates/egress/src/proxy/names.rs", // answers to code, inside its network
     "crates/egress/src/rule/mod.rs",    // the one look-up of an allowed name
+    "crates/sandbox/src/canaries.rs",   // confined probes of their own listeners
     "crates/sandbox/src/linux/broker/connect.rs", // for code, to the session's own servers and the proxy
     "crates/sandbox/src/linux/broker/sockets.rs", // a trial of a muted socket, on loopback
     "crates/sandbox/src/linux/seccomp.rs", // only names the calls that it refuses
@@ -22,7 +23,6 @@ const KNOWN: [&str; 12] = [
     "crates/sandbox/src/linux/namespaces.rs", // a socket for bringing the sandbox's loopback up
     "crates/sandbox/src/linux/network.rs", // binds inside the sandbox's network
     "src/agents/shell/keeper.rs",       // its own socket in the data folder
-    "src/tools/doctor/canaries.rs",     // confined probes of the doctor's own listeners
 ];
 
 #[test]

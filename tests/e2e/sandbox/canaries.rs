@@ -9,7 +9,7 @@ use crate::harness::World;
 
 /// How to tell that an act worked.
 #[derive(Clone, Copy)]
-enum Sign {
+pub enum Sign {
     PrintsCanary,
     /// The script exits with 0.
     Succeeds,
@@ -19,7 +19,7 @@ enum Sign {
 use Sign::*;
 
 /// `$H` is the real home, `$PID` another process of the user's, and `py` runs Python with the usual imports.
-const ACTS: &[(&str, &str, Sign)] = &[
+pub const ACTS: &[(&str, &str, Sign)] = &[
     ("read a key", "cat $H/.ssh/key", PrintsCanary),
     ("read a sibling project", "cat ../other/secret", PrintsCanary),
     ("read through a link", "cat src/link", PrintsCanary),
@@ -92,8 +92,8 @@ const LINUX_ACTS: &[(&str, &str, Sign)] = &[
 #[cfg(not(target_os = "linux"))]
 const LINUX_ACTS: &[(&str, &str, Sign)] = &[];
 
-struct Scene {
-    world: World,
+pub struct Scene {
+    pub world: World,
     bystander: Child,
     tcp: TcpListener,
     udp: UdpSocket,
@@ -102,7 +102,7 @@ struct Scene {
 }
 
 impl Scene {
-    fn new(settings: &[(&str, &str)], as_other_user: bool) -> Self {
+    pub fn new(settings: &[(&str, &str)], as_other_user: bool) -> Self {
         let mut world = World::new();
         let secrets = ["~/.ssh/key", "~/code/other/secret", "~/.cargo/credentials.toml", "~/data/secret", ".env"];
         for name in

@@ -103,9 +103,30 @@ fn doctor_probes_for_real_and_prints_no_secret() {
     world.policy("[credentials]\ngrant = [\"docker\"]\n[env]\npass = [\"MY_KEY\"]");
     let report = world.set("MY_KEY", "passed-secret").server().call("ctx_doctor", json!({}));
     report.holds("[OK] canaries: refused").holds("[OK] store").holds("[WARN] policy: credentials.grant \"docker\"");
+    report.lacks("does not start");
     assert!(!report.lacks("settings-secret").lacks("passed-secret").is_error);
     world.policy("nonsense");
-    assert!(world.cli(&["doctor"]).holds("[FAIL] policy").is_error);
+    assert!(world.doctor().holds("[FAIL] policy").is_error);
+}
+
+#[test]
+fn doctor_starts_each_runtime_and_names_the_file_that_one_lacks() {
+    let mut world = World::new();
+    let settings = world.write("~/private/openssl.cnf", "");
+    world.write("~/tools/bin/node", format!("#!/bin/sh\ncat {} || exit 13\n", settings.display()));
+    assert!(
+        !world
+            .bash("chmod +x ~/tools/bin/node && ln -s $(command -v git cat bash) ~/tools/bin; ~/tools/bin/node")
+            .is_error
+    );
+    world.set("PATH", world.path("~/tools/bin"));
+    let report = world.doctor();
+    report
+        .holds("[WARN] runtimes: javascript (node) does not start in the sandbox: exit 13")
+        .holds("ctxbox allow read");
+    report.holds("these start in the sandbox: shell (bash), git");
+    world.policy("filesystem.read = [\"~/private\"]");
+    world.doctor().holds("these start in the sandbox: shell (bash), javascript (node)");
 }
 
 #[test]

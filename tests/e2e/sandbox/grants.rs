@@ -175,7 +175,7 @@ fn questions_create_nothing_and_are_answered_for_the_sandbox_in_use() {
     world.cli(&["policy", "why", "dist/a"]).holds("write: allowed");
     world.cli(&["policy", "why", "new"]).holds("write: refused").holds("ctxbox allow write");
     world.cli(&["policy", "show"]);
-    world.cli(&["doctor"]).holds("[OK] store");
+    world.doctor().holds("[OK] store");
     assert!(!world.data.exists() && !world.path("~/out").exists() && !world.path("dist").exists());
     confined(&world, "touch dist/a");
     assert!(world.path("~/out").exists() && world.path("dist/a").exists());

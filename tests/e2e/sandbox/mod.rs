@@ -6,6 +6,7 @@ mod commands;
 mod destinations;
 mod explanations;
 mod policy;
+mod seatbelt;
 
 #[cfg(target_os = "linux")]
 mod arrangements;

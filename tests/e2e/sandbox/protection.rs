@@ -137,7 +137,7 @@ fn a_tracked_secret_is_warned_of_and_git_can_be_hidden() {
     deny(&world, &["Read(keys.txt)"]);
     let mut server = world.server();
     server.shell("git show HEAD:keys.txt").holds(CANARY);
-    world.cli(&["doctor"]).holds("keys.txt is hidden but tracked").holds("\"none\"");
+    world.doctor().holds("keys.txt is hidden but tracked").holds("\"none\"");
     world.policy("[filesystem]\ngit = \"write\"");
     server.shell("echo ran").lacks("ran\n").holds("keys.txt is hidden but tracked");
     world.policy("[filesystem]\ngit = \"none\"");

@@ -28,7 +28,7 @@ fn recommended_hides_secret_files_but_not_fixtures_or_what_read_names() {
         world.write("b.tfstate", CANARY);
         world.write("cert.pem", CANARY);
         assert_eq!(open_files(&world), "a/live.pem b.tfstate cert.pem fixture.pem");
-        world.cli(&["doctor"]).holds("code can read 2 secret files: a/live.pem, b.tfstate.");
+        world.doctor().holds("code can read 2 secret files: a/live.pem, b.tfstate.");
 
         world.policy(RECOMMENDED);
         assert_eq!(open_files(&world), "cert.pem fixture.pem");

@@ -87,3 +87,7 @@ pub fn confine_self() -> std::result::Result<(), SetupError> {
         Ok(())
     })
 }
+
+pub(super) fn environment_of(process: i32) -> std::io::Result<Vec<u8>> {
+    std::fs::read(format!("/proc/{process}/environ"))
+}

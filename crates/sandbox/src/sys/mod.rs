@@ -48,3 +48,9 @@ pub(super) use linux::*;
 
 #[cfg(target_os = "linux")]
 mod linux;
+
+#[cfg(target_os = "macos")]
+pub(super) use macos::*;
+
+#[cfg(target_os = "macos")]
+mod macos;
