@@ -16,7 +16,7 @@ use crate::output::{Redactor, Sanitizer};
 use ctxbox_policy::Refusal;
 use ctxbox_run::{End, Finished, Options, Prepared, Progress, Reach, Steer, Stream, Turn};
 use ctxbox_sandbox::plan::os_path;
-use ctxbox_sandbox::{Exit, nofollow};
+use ctxbox_sandbox::{Exit, Output, nofollow};
 
 /// Runs its other arguments, and writes their exit status to the file `$1`. It then waits for what they left in the
 /// background, which holds descriptor 9 open, because a run's processes end with its first.
@@ -66,7 +66,8 @@ pub fn run(call: &Call, request: &Request, listener: &mut impl Listener) -> anyh
     let caller = call.caller();
     let mut turn = Some(Turn::wait(&caller, caller.state.policy()?.limits.concurrent_runs)?);
     let readable = request.ripgrep.iter().map(PathBuf::from).collect();
-    let mut run = Prepared::new(&caller, Options { readable, ..Options::for_tool(Reach::Policy) })?;
+    let output = if request.is_merged { Output::Merged } else { Output::Captured };
+    let mut run = Prepared::new(&caller, Options { readable, output, ..Options::for_tool(Reach::Policy) })?;
     run.policy.check_command(&request.command).map_err(Refusal::from)?;
     if let Err(refusal) = run.enter(&request.folder) {
         // A client that keeps the folder between commands could otherwise not even run the `cd` that leaves it.
@@ -124,8 +125,7 @@ fn script(call: &Call, request: &Request, run: &Prepared) -> anyhow::Result<(Res
     if request.follows_folder {
         code += &format!(" && pwd -P >| {}", shlex::try_quote(&folder_inside.to_string_lossy())?);
     }
-    let outer = if request.is_merged { format!("exec 2>&1; {OUTER_SCRIPT}") } else { OUTER_SCRIPT.to_owned() };
-    let mut arguments = ["/bin/sh", "-c", &outer, "sh"].map(OsString::from).to_vec();
+    let mut arguments = ["/bin/sh", "-c", OUTER_SCRIPT, "sh"].map(OsString::from).to_vec();
     arguments.extend([status_inside.into(), shell.into(), "-c".into(), code.into()]);
     // Clients set this so that git waits for no editor.
     let editor = call.workspace.host.variable("GIT_EDITOR").map(|editor| ("GIT_EDITOR".to_owned(), editor.to_owned()));

@@ -6,6 +6,7 @@
 mod complaints;
 mod inferred;
 mod recorded;
+mod shortfalls;
 mod variables;
 mod words;
 
@@ -46,13 +47,21 @@ impl Evidence<'_> {
         refusals.told.splice(..0, self.run.grant.refusals());
         refusals.told.extend(inferred::from_complaints(self).into_iter().chain(variables::withheld(self)));
         if self.failed && refusals.told.is_empty() {
-            refusals.told.extend(inferred::from_code(self));
+            refusals.told.extend(inferred::from_code(self).or_else(|| self.shortfall()));
         }
         let mut seen = HashSet::new();
         for list in [&mut refusals.told, &mut refusals.routine] {
             list.retain(|refusal| seen.insert(refusal.subject.clone()));
         }
         refusals
+    }
+
+    fn shortfall(&self) -> Option<Refusal> {
+        let Prepared { sandbox, grant, .. } = self.run;
+        let go_distrusts_proxy = cfg!(target_os = "macos") && grant.certificate_file().is_some();
+        let (can, serving) = (sandbox.setup.capabilities(), &sandbox.setup.serving);
+        let circumstances = shortfalls::Circumstances { can, serving, go_distrusts_proxy };
+        self.complaints.iter().find_map(|complaint| circumstances.explain(complaint))
     }
 
     /// What a path inside the sandbox was meant to be on the host. The private folders stand for nothing there.

@@ -26,9 +26,11 @@ const READ_BYTES: usize = 64 << 10;
 pub enum Output {
     /// Output arrives as events, and input is empty.
     Captured,
+    /// The same, with both streams as stdout, in the exact order they were written.
+    Merged,
     /// Output arrives as events, and input is this process's.
     CapturedWithInput,
-    /// The same, with both streams as stdout, in the exact order they were written.
+    /// The same, with both streams as stdout.
     MergedWithInput,
     /// All three streams are this process's.
     Inherited,
@@ -85,7 +87,7 @@ impl Sandbox {
         // The supervisor starts nothing until it has the set-up, so the whole tree is born in the group.
         sandbox.cgroup = Cgroup::holding(id, &sandbox.setup.limits);
 
-        let (stdin, has_input) = (io::stdin(), output != Output::Captured);
+        let (stdin, has_input) = (io::stdin(), !matches!(output, Output::Captured | Output::Merged));
         let mut descriptors: Vec<BorrowedFd> = network.map(Network::namespaces).into_iter().flatten().collect();
         descriptors.extend(has_input.then(|| stdin.as_fd()));
         wire::send(&sandbox.socket, &(&sandbox.setup, has_input), &descriptors).during(Step::Launch)?;
@@ -192,7 +194,7 @@ fn connect_streams(command: &mut Command, output: Output) -> io::Result<[Option<
         return Ok([None, None]);
     }
     let (stdout, writer) = io::pipe()?;
-    if output == Output::MergedWithInput {
+    if matches!(output, Output::Merged | Output::MergedWithInput) {
         command.stderr(writer.try_clone()?).stdout(writer);
         return Ok([Some(stdout), None]);
     }

@@ -19,6 +19,10 @@ pub enum Symptom {
     /// Only a mount gives this, never the broker.
     ReadOnly,
     NoNetwork,
+    /// Bun could not list a folder above the working one.
+    UnlistedParent,
+    /// A Go program did not accept a certificate.
+    Untrusted,
 }
 
 /// The C library's words for each error, less the first letter, and its name.
@@ -38,6 +42,8 @@ const PHRASES: &[(Symptom, &[&str])] = &[
             "resolve host",
         ],
     ),
+    (Symptom::UnlistedParent, &["CouldntReadCurrentDirectory"]),
+    (Symptom::Untrusted, &["x509: "]),
 ];
 
 static FINDER: LazyLock<AhoCorasick> = LazyLock::new(|| {

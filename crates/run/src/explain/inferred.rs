@@ -18,7 +18,8 @@ pub(super) fn from_complaints(evidence: &Evidence) -> Vec<Refusal> {
     let (can, home) = (evidence.run.sandbox.setup.capabilities(), evidence.run.private_folders().1.home);
     let explain = |complaint: &Complaint| {
         // What a run prints on stdout may be an old log, so there only a path that the code names too is its own.
-        let is_own = complaint.stream == Stream::Stderr;
+        let is_own =
+            complaint.stream == Stream::Stderr || (evidence.failed && evidence.run.sandbox.output == Output::Merged);
         if complaint.symptom == Symptom::NoNetwork {
             let may_be_own = is_own || (evidence.failed && evidence.run.sandbox.output == Output::MergedWithInput);
             return (may_be_own && !can.broker).then(|| evidence.no_network()).flatten();
@@ -34,7 +35,9 @@ pub(super) fn from_complaints(evidence: &Evidence) -> Vec<Refusal> {
             read.or_else(|| is_unrecorded_write.then(|| evidence.unwritable(word, complaint.symptom)).flatten())
         })
     };
-    evidence.complaints.iter().filter_map(explain).collect()
+    let is_the_systems =
+        |complaint: &&Complaint| !matches!(complaint.symptom, Symptom::UnlistedParent | Symptom::Untrusted);
+    evidence.complaints.iter().filter(is_the_systems).filter_map(explain).collect()
 }
 
 /// For a failure that nothing else explains. A path as short as `/home` is more often a URL's.
