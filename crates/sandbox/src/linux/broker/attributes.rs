@@ -7,7 +7,7 @@ use rustix::io::Errno;
 
 use super::names::known_flags;
 use super::open::new_mode;
-use super::resolve::{Handles, Named};
+use super::resolve::Named;
 use super::rules::Change;
 use super::{Answer, Broker, Caller, Result};
 
@@ -32,7 +32,7 @@ impl Broker {
 
     pub(super) fn change_mode(&self, caller: &Caller, named: &Named, mode: u64, flags: u64) -> Result<Answer> {
         let file = self.changeable(caller, named, flags, Change::Attributes)?;
-        fs::chmod(Handles::alias(&file), new_mode(mode)).map(|()| Answer::Done)
+        self.handles.change_mode(&file, new_mode(mode)).map(|()| Answer::Done)
     }
 
     pub(super) fn change_owner(&self, caller: &Caller, named: &Named, ids: [u64; 2], flags: u64) -> Result<Answer> {

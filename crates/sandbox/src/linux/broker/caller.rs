@@ -1,5 +1,6 @@
 //! The thread whose call is being answered: its arguments, its memory and its folder in `/proc`.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, IoSliceMut};
@@ -81,12 +82,13 @@ pub(super) struct Caller<'a> {
     pub id: u64,
     pub thread_id: Pid,
     pub arguments: [u64; 6],
+    thread: OnceCell<Arc<Thread>>,
 }
 
 impl<'a> Caller<'a> {
     pub fn new(broker: &'a Broker, notification: &libc::seccomp_notif) -> Self {
         let thread_id = Pid::from_raw(notification.pid.cast_signed());
-        Self { broker, id: notification.id, thread_id, arguments: notification.data.args }
+        Self { broker, id: notification.id, thread_id, arguments: notification.data.args, thread: OnceCell::new() }
     }
 
     /// Fails unless the call still waits, which shows that what was read by its thread's id was that thread's.
@@ -124,12 +126,20 @@ impl<'a> Caller<'a> {
         Err(Errno::NAMETOOLONG)
     }
 
+    /// Tries something with the folder remembered for this thread's id. If it works, the folder is still that thread's.
+    fn try_remembered<T>(&self, attempt: impl FnOnce(&Thread) -> Result<T>) -> Option<T> {
+        let thread = locked(&self.broker.callers.known).get(&self.thread_id).cloned()?;
+        attempt(&thread).ok().inspect(|_| drop(self.thread.set(thread)))
+    }
+
     pub fn thread(&self) -> Result<Arc<Thread>> {
-        let callers = &self.broker.callers;
-        let remembered = locked(&callers.known).get(&self.thread_id).cloned();
-        if let Some(thread) = remembered.filter(|thread| statat(&thread.folder, "fd", AtFlags::empty()).is_ok()) {
-            return Ok(thread);
+        if self.thread.get().is_none() {
+            self.try_remembered(|thread| statat(&thread.folder, "fd", AtFlags::empty()));
         }
+        if let Some(thread) = self.thread.get() {
+            return Ok(thread.clone());
+        }
+        let callers = &self.broker.callers;
         let id = callers.id_in_proc(self.thread_id).ok_or(Errno::SRCH)?;
         let folder = openat(CWD, format!("/proc/{id}"), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
         self.confirm()?;
@@ -138,13 +148,14 @@ impl<'a> Caller<'a> {
             known.clear();
         }
         known.insert(self.thread_id, thread.clone());
-        Ok(thread)
+        Ok(self.thread.get_or_init(|| thread).clone())
     }
 
     /// A handle on what one of the caller's descriptors refers to, or on its working folder.
     pub fn descriptor(&self, number: RawFd) -> Result<File> {
         let name = if number == libc::AT_FDCWD { "cwd".into() } else { format!("fd/{number}") };
-        match openat(&self.thread()?.folder, name, OFlags::PATH | OFlags::CLOEXEC, Mode::empty()) {
+        let open = |thread: &Thread| openat(&thread.folder, &name, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
+        match self.try_remembered(open).map_or_else(|| open(&*self.thread()?), Ok) {
             Err(Errno::NOENT) => Err(Errno::BADF),
             opened => opened.map(File::from),
         }

@@ -70,6 +70,10 @@ impl Handles {
         fs::openat(&self.0, DecInt::from_fd(handle), flags | OFlags::CLOEXEC | OFlags::NOCTTY, Mode::empty())
     }
 
+    pub fn change_mode(&self, handle: &File, mode: Mode) -> Result<()> {
+        fs::chmodat(&self.0, DecInt::from_fd(handle), mode, fs::AtFlags::empty())
+    }
+
     fn path(&self, handle: &File) -> Result<PathBuf> {
         Ok(OsString::from_vec(fs::readlinkat(&self.0, DecInt::from_fd(handle), Vec::new())?.into_bytes()).into())
     }
