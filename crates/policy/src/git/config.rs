@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use gix_config::file::Metadata;
+
 use super::folders::read;
 use crate::host::Host;
 use ctxbox_sandbox::paths::real_path;
@@ -48,28 +50,43 @@ pub(super) fn work_tree(git_folder: &Path) -> Option<String> {
     Settings::read(&git_folder.join("config"))?.values("core", "worktree").pop()
 }
 
-struct Settings(String);
+struct Settings(gix_config::File);
 
 impl Settings {
+    /// `None` also for a file with a syntax error, at which git itself stops.
     fn read(file: &Path) -> Option<Self> {
-        file.is_file().then(|| read(&real_path(file)))?.map(Self)
+        let text = file.is_file().then(|| read(&real_path(file)))??;
+        gix_config::File::from_bytes_no_includes(text.as_bytes(), Metadata::api(), Default::default()).ok().map(Self)
     }
 
     /// The values of a key that are not empty, in any subsection.
     fn values(&self, section: &str, key: &str) -> Vec<String> {
-        let mut is_inside = false;
-        let value = |line: &str| {
-            let mut line = line.trim();
-            if let Some((header, rest)) = line.strip_prefix('[').and_then(|line| line.split_once(']')) {
-                is_inside = header.split([' ', '.']).next()?.eq_ignore_ascii_case(section);
-                line = rest;
-            }
-            let (name, value) = line.split_once('=')?;
-            let value = value.trim();
-            let value =
-                value.strip_prefix('"').map_or(value.split(['#', ';']).next(), |rest| rest.split('"').next())?;
-            (is_inside && name.trim().eq_ignore_ascii_case(key)).then(|| value.trim().to_owned())
-        };
-        self.0.lines().filter_map(value).filter(|value| !value.is_empty()).collect()
+        let values = self.0.sections_by_name(section).into_iter().flatten().flat_map(|section| section.values(key));
+        values.filter(|value| !value.is_empty()).map(|value| value.to_string()).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_value_is_read_as_git_reads_it() {
+        for text in [
+            "[core]\n\thooksPath = hk # x\n",
+            "[CORE] HOOKSPATH=\"h # k\" ; x\r\n",
+            "\u{feff}[core]\nhooksPath = h\\\nk\n",
+            "[core]\nhooksPath = a\"b c\"\\\\d\n[other]\nhooksPath = no\n",
+            "[core]\nbare\n#hooksPath = no\nhooksPath = hk",
+        ] {
+            let mut file = tempfile::NamedTempFile::new().unwrap();
+            file.write_all(text.as_bytes()).unwrap();
+            let mut git = std::process::Command::new("git");
+            let said = git.args(["config", "-f"]).arg(file.path()).arg("core.hooksPath").output().unwrap().stdout;
+            let ours = Settings::read(file.path()).unwrap().values("core", "hooksPath");
+            assert_eq!(ours, [String::from_utf8(said).unwrap().trim_end()], "{text}");
+        }
     }
 }
