@@ -19,7 +19,7 @@ fn main() -> ExitCode {
         [keeper::MODE, ..] => keeper::main(),
         [convert::CHILD_MODE, ..] => convert::child_main(),
         [canaries::MODE, ..] => canaries::main(),
-        [mode] => ctxbox_sandbox::run_helper(mode).unwrap_or_else(cli::main),
+        [mode] => ctxbox_sandbox::run_helper(mode, ctxbox_run::changes::witness).unwrap_or_else(cli::main),
         _ => cli::main(),
     }
 }

@@ -1,5 +1,6 @@
 //! The command line: parse, call the engine, print.
 
+mod changes;
 mod clients;
 mod knowledge;
 mod program;
@@ -24,6 +25,7 @@ Examples:
   ctxbox run --digest -- cargo test         Run a command confined, and print what matters
   ctxbox run --policy strict --write dist -- make
                                             Let a build write one folder and reach no host
+  ctxbox undo                               Take back what the last run did to the project
   ctxbox search connection refused          Search the stored output
   ctxbox allow host example.com             Let code in this project reach a host
   ctxbox policy why ~/.ssh                  Name the rule that decides a path or host
@@ -61,6 +63,8 @@ enum Command {
     #[command(flatten)]
     Sandbox(sandbox::Command),
     #[command(flatten)]
+    Changes(changes::Command),
+    #[command(flatten)]
     Knowledge(knowledge::Command),
     #[command(flatten)]
     Clients(clients::Command),
@@ -94,6 +98,7 @@ pub fn main() -> ExitCode {
         Command::Serve(command) => command.run(&options),
         Command::Program(command) => command.run(&options),
         Command::Sandbox(command) => command.run(&options),
+        Command::Changes(command) => command.run(&options),
         Command::Knowledge(command) => command.run(&options),
         Command::Clients(command) => command.run(&options),
     };

@@ -13,6 +13,7 @@ use super::pending::Paused;
 use crate::knowledge::Library;
 use ctxbox_egress::questions::Questions;
 use ctxbox_policy::{OpenError, Refusal};
+use ctxbox_run::changes::Author;
 use ctxbox_run::{Caller, Options, Prepared, Reach, Runner};
 
 /// One MCP session, one command or one hook's client session.
@@ -71,7 +72,14 @@ impl Call {
     }
 
     pub(super) fn caller(&self) -> Caller {
-        Caller { state: self.workspace.state.clone(), runner: self.session.runner.clone(), cancel: self.cancel.clone() }
+        let describe = |code: &str, secrets| super::script::subject(code, &crate::output::Redactor::new(secrets));
+        let (state, runner) = (self.workspace.state.clone(), self.session.runner.clone());
+        Caller {
+            state,
+            runner,
+            cancel: self.cancel.clone(),
+            author: Author { session: self.session.id.clone(), describe },
+        }
     }
 
     /// Sets a sandbox up as for a run, and runs nothing in it.

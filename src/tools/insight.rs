@@ -6,13 +6,16 @@ mod page;
 use std::path::{Path, PathBuf};
 
 use super::destination::Destination;
-use super::{Call, Reply, stats};
+use super::{Call, Reply, changes, stats};
 use crate::knowledge::catalog::Catalog;
 use crate::knowledge::store::{Counts, Run, Source};
+use ctxbox_run::changes::Summary;
 
 const FILE_NAME: &str = "insight.html";
 /// Refusals are gathered from this many of the latest runs.
 const RUNS_READ: u32 = 2000;
+const CHANGES_SHOWN: usize = 15;
+const DIFF_BYTES: usize = 50_000;
 
 struct Facts {
     project: PathBuf,
@@ -21,6 +24,8 @@ struct Facts {
     sources: Vec<Source>,
     /// Newest first.
     runs: Vec<Run>,
+    /// The latest runs that changed the project, with their diffs.
+    changes: Vec<(Summary, String)>,
 }
 
 /// Writes the page to `output`, or else to the project's data folder.
@@ -32,9 +37,10 @@ pub fn run(call: &Call, output: Option<&Path>) -> anyhow::Result<Reply> {
         by_hour: store.counts_by_hour()?,
         sources: Catalog::load(&call.library()?)?.all()?,
         runs: store.recent_runs(None, RUNS_READ)?,
+        changes: changes::recent(call, CHANGES_SHOWN, DIFF_BYTES)?,
     });
     let path = std::path::absolute(output.map_or_else(|| default_path(call), Path::to_owned))?;
-    // The page lists commands, so it is for the user alone.
+    // The page shows commands and code, so it is for the user alone.
     Destination::prepare(&call.workspace, &path)?.write(&page, 0o600)?;
     let address = url::Url::from_file_path(&path).map_or_else(|()| path.display().to_string(), String::from);
     Ok(Reply::success(format!("Wrote the page. To see it, open {address}")))

@@ -9,6 +9,7 @@
 
 pub mod batch;
 pub mod capture;
+pub mod changes;
 pub mod command;
 pub mod continuity;
 pub mod doctor;

@@ -9,6 +9,7 @@ use super::{Call, Reply, insight};
 use crate::knowledge::catalog::{Catalog, known, matching};
 use crate::knowledge::store::{LABEL_BYTES, Purge};
 use crate::output::{byte_size, clip, counted};
+use ctxbox_run::changes::History;
 use ctxbox_sandbox::closed_folders;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,6 +58,14 @@ pub fn run(call: &Call, request: Request) -> anyhow::Result<Reply> {
     if !request.confirm {
         return Ok(Reply::success(format!("Nothing was deleted. Confirm to delete what is stored for {name}.")));
     }
+    // These go first, as that makes room for the database to be rewritten.
+    let history = History::of(&call.workspace.project);
+    let records = match what {
+        Purge::Project => history.purge(None),
+        Purge::Session(session) => history.purge(Some(session)),
+        Purge::Sources(_) => Ok(0),
+    };
+    let records = records.context("cannot delete the copies kept for undo")?;
     let purged = store.purge(what)?;
     // The page lists labels and commands, and caches hold what runs built.
     delete(&insight::default_path(call), |page| std::fs::remove_file(page))?;
@@ -65,6 +74,9 @@ pub fn run(call: &Call, request: Request) -> anyhow::Result<Reply> {
     }
     let (sources, events) = (counted(purged.sources, "source"), counted(purged.events, "session event"));
     let mut text = format!("Purged {name}: {sources} ({}) and {events}.", byte_size(purged.bytes));
+    if records > 0 {
+        text += &format!(" The copies for undoing {} went too.", counted(records, "run"));
+    }
     if !store.set_aside()?.is_empty() {
         text.push_str(" A damaged database that was set aside remains until the whole project is purged.");
     }

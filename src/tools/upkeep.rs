@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use super::{Call, Reply, Workspace, locked};
 use crate::knowledge::store::{Retention, Source, State, Store};
 use ctxbox_policy::PolicyError;
+use ctxbox_run::changes::History;
 
 /// How often a server that stores nothing still applies the deadline.
 const INTERVAL: Duration = Duration::from_secs(600);
@@ -62,7 +63,12 @@ fn has_stored(call: &Call, reply: &Reply) -> anyhow::Result<bool> {
 }
 
 fn tidy(workspace: &Workspace, until: Option<Instant>) -> anyhow::Result<()> {
-    Ok(workspace.store()?.tidy(Retention::of(&*workspace.policy()?), until)?)
+    let (history, policy) = (History::of(&workspace.project), workspace.policy()?);
+    history.tidy(&policy).unwrap_or_else(|error| tracing::warn!("cannot tidy the copies kept for undo: {error}"));
+    // The copies count towards the cap, and can claim half of it.
+    let mut retention = Retention::of(&policy);
+    retention.max_bytes -= history.size().min(retention.max_bytes / 2);
+    Ok(workspace.store()?.tidy(retention, until)?)
 }
 
 fn is_small_and_over_cap(workspace: &Workspace) -> anyhow::Result<bool> {

@@ -10,3 +10,4 @@ mod hooks;
 mod knowledge;
 mod net;
 mod sandbox;
+mod undo;

@@ -27,7 +27,7 @@ impl End {
 pub struct Finished {
     pub end: End,
     pub limits: Limits,
-    /// The `sandbox:` line and any word of a quarantine.
+    /// The `sandbox:` and `changed:` lines, and any word of a quarantine.
     pub notes: Vec<String>,
     /// Those that may have changed the outcome.
     pub refusals: Vec<Refusal>,
@@ -38,6 +38,8 @@ pub struct Finished {
     pub duration: Duration,
     /// The values that the run was granted.
     pub secrets: Vec<String>,
+    /// What it changed in the project, if anything.
+    pub changes: Option<crate::changes::Record>,
 }
 
 impl Finished {

@@ -4,6 +4,7 @@
 //! output is streamed to the caller. That ends as [`Finished`], which says what happened and what the sandbox refused.
 //! The limits are the supervisor's to enforce, so they do not depend on this process.
 
+pub mod changes;
 pub mod quarantine;
 
 mod explain;
@@ -40,4 +41,5 @@ pub struct Caller {
     pub state: Arc<ProjectState>,
     pub runner: Arc<Runner>,
     pub cancel: CancellationToken,
+    pub author: changes::Author,
 }

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use crate::changes::OpenLog;
 use ctxbox_policy::host::Host;
 use ctxbox_policy::plan::Planner;
 use ctxbox_policy::project::Project;
@@ -16,6 +17,8 @@ pub struct ProjectState {
     policy: Mutex<Option<(Sources, Arc<Policy>)>>,
     /// What the next run's reply has to tell.
     pub(crate) notices: Mutex<Vec<String>>,
+    /// Logs of changes that earlier runs left empty.
+    pub(crate) spare_logs: Mutex<Vec<OpenLog>>,
 }
 
 impl ProjectState {
@@ -27,6 +30,7 @@ impl ProjectState {
             choice,
             policy: Mutex::default(),
             notices: Mutex::default(),
+            spare_logs: Mutex::default(),
         })
     }
 

@@ -6,6 +6,7 @@ use ctxbox_policy::Policy;
 use ctxbox_sandbox::lock::locked;
 use ctxbox_sandbox::{Ended, Event, Limit, Output, Start};
 
+use crate::changes::Recorder;
 use crate::explain::{Complaints, Evidence};
 use crate::quarantine::Guard;
 use crate::{End, Finished, Prepared, TICK, explain};
@@ -40,15 +41,16 @@ pub struct Running {
     timeout: Option<Duration>,
     /// Only where the sandbox cannot refuse a protected name.
     guard: Option<Guard>,
+    recorder: Option<Recorder>,
 }
 
 impl Running {
     pub(crate) fn start(mut run: Prepared, start: Start, code: &str) -> anyhow::Result<Self> {
         let needs_guard = !run.sandbox.setup.capabilities().refuses_protected_names;
         let guard = needs_guard.then(|| Guard::new(&run.caller.state, run.plan())).transpose()?;
-        let timeout = start.timeout;
-        run.sandbox.start(start)?;
-        Ok(Self { run, code: code.to_owned(), began: Instant::now(), timeout, guard })
+        let (timeout, recorder) = (start.timeout, Recorder::start(&run, start.timeout));
+        run.sandbox.start_witnessed(start, recorder.as_ref().and_then(Recorder::for_supervisor))?;
+        Ok(Self { run, code: code.to_owned(), began: Instant::now(), timeout, guard, recorder })
     }
 
     pub fn policy(&self) -> &Policy {
@@ -119,7 +121,7 @@ impl Running {
     fn finish(self, ended: Ended, stopped: Option<End>, complaints: Complaints, bytes: [u64; 2]) -> Finished {
         let limit = ended.limit.or(self.run.sandbox.limit_enforced()).map(|limit| self.end_at(limit));
         let end = stopped.or(limit).unwrap_or(End::Exit(ended.exit.clone()));
-        let Self { run, code, began, guard, .. } = self;
+        let Self { run, code, began, guard, recorder, .. } = self;
         let mut refusals = guard.map(Guard::finish).unwrap_or_default();
         let (complaints, failed) = (complaints.finish(), !end.is_success());
         let found = Evidence { run: &run, code: &code, refused: &ended.refused, complaints, failed }.refusals();
@@ -128,6 +130,8 @@ impl Running {
         notes.extend(explain::line(&refusals, &run.policy));
         notes.extend(locked(&run.lease.shared.furnished).tell(&run.differences, &code, !end.is_success()));
         notes.extend(left_behind(ended.left_behind, run.sandbox.output));
+        let (changes, changed) = recorder.map(|it| it.finish(&run, &code, ended.unwitnessed)).unwrap_or_default();
+        notes.extend(changed);
         let (limits, secrets) = (run.policy.limits, run.secrets());
         run.lease.end(run.sandbox);
         Finished {
@@ -139,6 +143,7 @@ impl Running {
             bytes,
             duration: began.elapsed(),
             secrets,
+            changes,
         }
     }
 }

@@ -13,6 +13,7 @@ pub mod nofollow;
 pub mod paths;
 pub mod plan;
 pub mod seatbelt;
+pub mod witness;
 
 mod error;
 mod launcher;
@@ -57,9 +58,9 @@ pub const HOST_NAME: &str = "ctxbox";
 pub const PRIVATE_HOME: &str = "/ctxbox-private/home";
 
 /// Runs the hidden mode of this name, if there is one. It must come before any thread starts.
-pub fn run_helper(mode: &str) -> Option<ExitCode> {
+pub fn run_helper(mode: &str, new_witness: witness::NewWitness) -> Option<ExitCode> {
     match mode {
-        launcher::SUPERVISE => Some(launcher::supervise()),
+        launcher::SUPERVISE => Some(launcher::supervise(new_witness)),
         #[cfg(target_os = "linux")]
         network::HOLD => Some(linux::network::hold()),
         #[cfg(target_os = "macos")]

@@ -62,6 +62,12 @@ impl Enforcer {
         Err(Step::Broker.error("macOS has none"))
     }
 
+    pub fn admit(&self, _: std::sync::Arc<dyn crate::witness::Witness>) {}
+
+    pub fn witness(&self) -> Option<&dyn crate::witness::Witness> {
+        None
+    }
+
     pub fn tick(&self) {}
 
     pub fn end_tree(&self, command: Pid) {

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -53,6 +53,17 @@ pub fn open_file(path: &Path) -> io::Result<File> {
 
 pub fn open_folder(from: impl AsFd, path: &Path) -> io::Result<OwnedFd> {
     open(from, path, HANDLE | OFlags::DIRECTORY)
+}
+
+pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
+    let mode = Mode::from_raw_mode(mode as _);
+    if cfg!(target_os = "linux") {
+        // fchmod(2) refuses a descriptor that only locates, and a closed folder gives no other kind.
+        let held = open(CWD, path, HANDLE)?;
+        return Ok(fs::chmod(format!("/proc/self/fd/{}", held.as_raw_fd()), mode)?);
+    }
+    let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
+    Ok(fs::chmodat(open_folder(CWD, parent)?, name, mode, AtFlags::SYMLINK_NOFOLLOW)?)
 }
 
 /// Creates what is missing of `path` below `from`: folders, and last a file unless `is_folder`.

@@ -106,8 +106,15 @@ impl Sandbox {
     }
 
     pub fn start(&mut self, start: Start) -> Result<()> {
+        self.start_witnessed(start, None)
+    }
+
+    /// The supervisor makes its [witness](crate::witness) from the orders and the file. Code gets neither.
+    pub fn start_witnessed(&mut self, start: Start, witness: Option<(&[u8], Option<BorrowedFd>)>) -> Result<()> {
         self.wait_ready()?;
-        wire::send(&self.socket, &Order::Start(start), &[]).during(Step::Launch)
+        let (orders, file) = witness.unzip();
+        let order = Order::Start(start, orders.map(Into::into));
+        wire::send(&self.socket, &order, file.flatten().as_slice()).during(Step::Launch)
     }
 
     pub fn signal(&self, number: i32) {

@@ -87,7 +87,8 @@ pub struct Start {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Order {
-    Start(Start),
+    /// With the orders for a witness, whose file comes along.
+    Start(Start, Option<Vec<u8>>),
     Signal(i32),
 }
 
@@ -111,11 +112,13 @@ pub struct Ended {
     pub refused: Vec<Refused>,
     /// The names of the processes that outlived the command, and were ended with it.
     pub left_behind: Vec<String>,
+    /// Why the witness missed a change, if it did.
+    pub unwitnessed: Option<String>,
 }
 
 impl Ended {
     pub(super) fn by(exit: Exit) -> Self {
-        Self { exit, limit: None, refused: Vec::new(), left_behind: Vec::new() }
+        Self { exit, limit: None, refused: Vec::new(), left_behind: Vec::new(), unwitnessed: None }
     }
 }
 

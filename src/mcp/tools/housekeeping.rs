@@ -4,9 +4,17 @@ use serde_json::json;
 
 use super::{Effect, Tool};
 use crate::mcp::arguments::Arguments;
-use crate::tools::{Call, Reply, doctor, insight, purge, resume, stats, upgrade};
+use crate::tools::{Call, Reply, changes, doctor, insight, purge, resume, stats, upgrade};
 
 pub const TOOLS: &[Tool] = &[
+    Tool {
+        name: "ctx_changes",
+        description: "List, diff or undo what runs did to the project's files. Default run: the latest.",
+        effect: Effect::Changes,
+        properties: || json!({"run": {"type": "integer"}, "action": {"type": "string", "enum": ["list", "diff", "undo"]}}),
+        required: &[],
+        call: call_changes,
+    },
     Tool {
         name: "ctx_stats",
         description: "Calls and bytes returned and withheld, for this session and in all.",
@@ -57,6 +65,12 @@ pub const TOOLS: &[Tool] = &[
         call: |call, _| upgrade::run(call, true),
     },
 ];
+
+fn call_changes(call: &Call, arguments: &Arguments) -> anyhow::Result<Reply> {
+    use changes::Action::{Diff, List, Undo};
+    let action = arguments.choice("action", &[("list", List), ("diff", Diff), ("undo", Undo)])?;
+    changes::run(call, action.unwrap_or(List), arguments.integer("run", 1..=u64::MAX)?)
+}
 
 fn call_purge(call: &Call, arguments: &Arguments) -> anyhow::Result<Reply> {
     use purge::Scope::{Project, Session, Source};

@@ -21,6 +21,7 @@ pub fn of_run(words: &[String], finished: &Finished, policy: &Policy, support: &
         "preset": policy.preset,
         "limits": policy.limits,
         "refusals": finished.refusals.iter().map(refusal).collect::<Vec<_>>(),
+        "changes": finished.changes.as_ref().map(|record| crate::tools::changes::account(record, policy)),
     })
 }
 

@@ -3,10 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{Facts, charts};
+use super::{DIFF_BYTES, Facts, charts};
 use crate::knowledge::store::{Origin, Run, Source, now};
 use crate::output::{byte_size, clip};
+use crate::tools::changes::{counts, subject};
 use crate::tools::stats::Totals;
+use ctxbox_run::changes::Summary;
 
 pub const NOTHING: &str = "<p class=quiet>Nothing yet.</p>";
 const SOURCES_LISTED: usize = 10;
@@ -37,6 +39,7 @@ pub fn render(facts: Facts) -> String {
 <section><h2>By tool {legend}</h2>{by_tool}</section>
 <section><h2>Largest sources</h2>{sources}</section>
 <section><h2>Recent runs</h2>{runs}</section>
+<section><h2>Recent changes</h2>{changes}</section>
 <section><h2>Refused by the sandbox</h2>{refusals}</section>
 </html>
 "#,
@@ -47,6 +50,7 @@ pub fn render(facts: Facts) -> String {
         by_tool = charts::by_tool(&facts.totals.by_tool),
         sources = sources(facts.sources),
         runs = runs(&facts.runs),
+        changes = changes(&facts.changes),
         refusals = refusals(&facts.runs),
     )
 }
@@ -105,6 +109,22 @@ fn runs(runs: &[Run]) -> String {
         ("Returned", "number"),
     ];
     table(columns, rows.take(RUNS_LISTED))
+}
+
+fn changes(runs: &[(Summary, String)]) -> String {
+    let line = |line: &str| match line.as_bytes() {
+        [b'+', ..] => format!("<ins>{}</ins>\n", escape(line)),
+        [b'-', ..] => format!("<del>{}</del>\n", escape(line)),
+        _ => escape(line) + "\n",
+    };
+    let details = runs.iter().map(|(run, diff)| {
+        let ended = utc(jiff::Timestamp::try_from(run.ended).unwrap_or_default().as_millisecond());
+        let (number, counts, subject) = (run.number, counts(run), escape(&subject(run)));
+        let diff: String = clip(diff, 2 * DIFF_BYTES).lines().map(line).collect();
+        let summary = format!("Run {number} <span class=quiet>{ended}, {counts}</span> <code>{subject}</code>");
+        format!("<details><summary>{summary}</summary><pre>{diff}</pre></details>\n")
+    });
+    if runs.is_empty() { NOTHING.to_owned() } else { details.collect() }
 }
 
 fn refusals(runs: &[Run]) -> String {

@@ -2,7 +2,7 @@
 
 mod answers;
 mod commands;
-mod durability;
+pub mod durability;
 mod encodings;
 mod formats;
 mod inbox;

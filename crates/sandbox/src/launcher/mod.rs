@@ -13,17 +13,18 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::error::{During, Result, Step};
 use super::wire::{self, Ready, Setup};
+use super::witness::NewWitness;
 use super::{platform, sys};
 use supervisor::Supervisor;
 
 pub(super) const SUPERVISE: &str = "__supervise";
 
-pub(super) fn supervise() -> ExitCode {
+pub(super) fn supervise(new_witness: NewWitness) -> ExitCode {
     let Ok(server) = sys::close_inherited_descriptors().and_then(|()| wire::socket_on_stdin()) else {
         return ExitCode::FAILURE;
     };
     match launch(&server) {
-        Ok(supervisor) => supervisor.run(server),
+        Ok(supervisor) => supervisor.run(server, new_witness),
         Err(error) => report_failure(&server, error),
     }
 }

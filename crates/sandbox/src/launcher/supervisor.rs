@@ -15,6 +15,7 @@ use rustix::process::{WaitOptions, test_kill_process_group, wait};
 use crate::error::Step;
 use crate::usage::Meter;
 use crate::wire::{self, Ended, Exit, Order, Ready};
+use crate::witness::NewWitness;
 use crate::{Limit, Setup, Tier, platform};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
@@ -49,11 +50,11 @@ impl Supervisor {
         }
     }
 
-    pub fn run(mut self, server: UnixStream) -> ExitCode {
+    pub fn run(mut self, server: UnixStream, new_witness: NewWitness) -> ExitCode {
         let ready = self.wait_for_child();
         let shared = Arc::new((self, server));
         let listener = shared.clone();
-        let listening = std::thread::Builder::new().spawn(move || listener.0.obey(&listener.1));
+        let listening = std::thread::Builder::new().spawn(move || listener.0.obey(&listener.1, new_witness));
         let (supervisor, server) = &*shared;
         let ready =
             ready.and_then(|child| listening.as_ref().map(|_| child).map_err(|error| Step::Launch.error(error)));
@@ -66,7 +67,8 @@ impl Supervisor {
         supervisor.is_over.store(true, Ordering::Relaxed);
         let (limit, refused) =
             (supervisor.limit.get().copied(), supervisor.enforcer.refused(&supervisor.setup, &supervisor.view));
-        drop(wire::send(server, &Ended { limit, left_behind, refused, ..Ended::by(exit) }, &[]));
+        let unwitnessed = supervisor.enforcer.witness().and_then(|witness| witness.finish());
+        drop(wire::send(server, &Ended { limit, left_behind, refused, unwitnessed, ..Ended::by(exit) }, &[]));
         // Exiting undoes the mounts, which would compete with the reply. The server closes the socket when it is time.
         if supervisor.setup.tier == Tier::Namespaces {
             drop(listening.map(|listener| listener.join()));
@@ -75,13 +77,16 @@ impl Supervisor {
     }
 
     /// The socket is the lifeline: it closes when the server cancels the run, and when the server dies in any way.
-    fn obey(&self, server: &UnixStream) {
+    fn obey(&self, server: &UnixStream, new_witness: NewWitness) {
         let mut meter: Option<Meter> = None;
         loop {
             meter.take_if(|meter| !self.watch_until_order(meter, server));
-            let Ok((order, _)) = wire::receive(server) else { break };
+            let Ok((order, mut files)) = wire::receive(server) else { break };
             match order {
-                Order::Start(start) => {
+                Order::Start(start, orders) => {
+                    if let Some(witness) = orders.and_then(|orders| new_witness(&orders, files.pop().map(Into::into))) {
+                        self.enforcer.admit(witness);
+                    }
                     drop(wire::send(&self.to_child, &start, self.input.as_ref().map(AsFd::as_fd).as_slice()));
                     meter = Some(Meter::new(&self.setup, platform::Tree::around(self.child), start.timeout));
                 }

@@ -12,6 +12,7 @@ use super::groups::Groups;
 use super::listeners::Registry;
 use super::{View, landlock};
 use crate::error::{During, Result, Step};
+use crate::witness::Witness;
 use crate::{Refused, Setup};
 
 pub struct Enforcer {
@@ -46,6 +47,15 @@ impl Enforcer {
         let parts = Parts { listener, registry, groups: self.groups.clone(), input };
         self.broker = Some(Broker::start(setup, parts).during(Step::Broker)?);
         Ok(())
+    }
+
+    /// Comes before the command starts.
+    pub fn admit(&self, witness: Arc<dyn Witness>) {
+        drop(self.broker.as_ref().map(|broker| broker.witness.set(witness)));
+    }
+
+    pub fn witness(&self) -> Option<&dyn Witness> {
+        self.broker.as_ref()?.witness.get().map(Arc::as_ref)
     }
 
     pub fn tick(&self) {

@@ -155,3 +155,13 @@ pub fn add_descriptor(
     // SAFETY: this request reads one `seccomp_notif_addfd`. It changes the caller's descriptors, never ours.
     unsafe { ask_listener(listener, libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut request) }
 }
+
+/// Succeeds only if nobody has the file open for writing, and holds writers off until it is closed (fcntl(2)).
+pub fn take_read_lease(file: &std::fs::File) -> io::Result<()> {
+    // A writer's arrival is announced by a signal, and the usual one would end this process.
+    for (command, value) in [(F_SETSIG, libc::SIGWINCH), (libc::F_SETLEASE, libc::F_RDLCK)] {
+        // SAFETY: both commands take an int, and touch no memory.
+        Errno::result(unsafe { libc::fcntl(file.as_raw_fd(), command, value) })?;
+    }
+    Ok(())
+}

@@ -27,7 +27,11 @@ pub(in crate::linux) fn install_filter(setup: &Setup, recorded: Matches) -> Resu
     trapped.when(Sysno::ptrace, &[(0, Op::Eq, libc::PTRACE_TRACEME as _)])?;
     let families = if is_isolated { &[libc::AF_UNIX][..] } else { &[libc::AF_UNIX, libc::AF_INET, libc::AF_INET6] };
     families.iter().try_for_each(|family| trapped.when(Sysno::socket, &[(0, Op::Eq, *family as u64)]))?;
-    if !is_isolated {
+    if is_isolated {
+        // A witness would take a time that the run set for somebody else's edit. It knows of open files already.
+        trapped.always(named("utime utimes futimesat"));
+        trapped.when(Sysno::utimensat, &[(1, Op::Ne, 0)])?;
+    } else {
         trapped.always(named(WITHOUT_NAMESPACES));
         named(SCHEDULING).try_for_each(|call| trapped.when(call, &[(0, Op::Ne, 0)]))?;
         trapped.when(Sysno::setpriority, &[(1, Op::Ne, 0)])?;

@@ -26,7 +26,7 @@ use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use rustix::io::Errno;
 
@@ -35,6 +35,7 @@ pub(super) use filter::install_filter;
 use super::groups::Groups;
 use super::listeners::Registry;
 use crate::lock::locked;
+use crate::witness::{Act, Witness};
 use crate::{Refused, Setup, sys};
 use caller::{Caller, Callers};
 use resolve::{Found, Handles};
@@ -76,6 +77,7 @@ pub struct Broker {
     sockets: sockets::Held,
     terminals: terminals::Terminals,
     refused: Mutex<(Vec<Refused>, HashSet<Refused>)>,
+    pub witness: OnceLock<Arc<dyn Witness>>,
 }
 
 impl Broker {
@@ -95,6 +97,7 @@ impl Broker {
             sockets: Default::default(),
             terminals: Default::default(),
             refused: Mutex::default(),
+            witness: OnceLock::new(),
         });
         broker.add_thread()?;
         Ok(broker)
@@ -115,8 +118,9 @@ impl Broker {
 
     fn serve(&self, notification: &libc::seccomp_notif) {
         let caller = Caller::new(self, notification);
-        let sent = self.dispatch(&caller, notification.data.nr).and_then(|answer| self.send(notification.id, answer));
-        if let Err(error) = sent {
+        let answer = self.dispatch(&caller, notification.data.nr);
+        self.witness.get().into_iter().for_each(|witness| witness.after());
+        if let Err(error) = answer.and_then(|answer| self.send(notification.id, answer)) {
             // This fails only if the caller was killed meanwhile.
             let _ = sys::respond(self.parts.listener.as_fd(), notification.id, Err(error), 0);
         }
@@ -142,7 +146,23 @@ impl Broker {
     /// Every change to a file or a name passes here just before it is made.
     fn permit(&self, found: &Found, change: Change) -> Result<()> {
         let file = found.file.as_ref().map(|(_, metadata)| metadata);
-        self.rules.judge_change(&found.path, file, change).map_err(|refused| self.refuse(refused, Errno::ACCESS))
+        self.rules.judge_change(&found.path, file, change).map_err(|refused| self.refuse(refused, Errno::ACCESS))?;
+        match change {
+            Change::NewFile | Change::NewFolder => self.announce(Act::Create(&found.path)),
+            Change::Attributes if file.is_some_and(|file| file.is_dir()) => {
+                self.announce(Act::ChangeFolder(&found.path))
+            }
+            // A move is announced once both of its ends are permitted.
+            Change::MoveFrom | Change::MoveTo => {}
+            _ => self.announce(Act::Change(&found.path)),
+        }
+        Ok(())
+    }
+
+    fn announce(&self, act: Act) {
+        if let Some(witness) = self.witness.get() {
+            witness.before(act);
+        }
     }
 
     /// Records a refusal, and gives back the error for the caller.

@@ -7,6 +7,7 @@ use super::open::new_mode;
 use super::resolve::{Found, Handles, Named};
 use super::rules::Change;
 use super::{Answer, Broker, Caller, Result};
+use crate::witness::Act;
 
 impl Broker {
     /// As in the kernel, a name that is taken says so before any rule does. `mkdir -p` relies on that.
@@ -74,6 +75,10 @@ impl Broker {
         }
         self.permit(&from, Change::MoveFrom)?;
         self.permit(&to, Change::MoveTo)?;
+        self.announce(Act::Move { from: &from.path, to: &to.path });
+        if flags.contains(RenameFlags::EXCHANGE) {
+            self.announce(Act::Move { from: &to.path, to: &from.path });
+        }
         let ((old_folder, old_name), (new_folder, new_name)) = (from.name_in_folder()?, to.name_in_folder()?);
         fs::renameat_with(old_folder, old_name, new_folder, new_name, flags).map(|()| Answer::Done)
     }

@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+mkdir src
+echo "print(1)" >src/app.py
