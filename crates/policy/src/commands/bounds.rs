@@ -1,5 +1,6 @@
 //! Keeps the shell parser within a stack and a time, as it recurses, backtracks and panics on some scripts.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
@@ -17,6 +18,11 @@ const LEAST_STACK_BYTES: usize = 2 << 20;
 const MAX_PARENTHESES: usize = 12;
 const MAX_EXPANSIONS: usize = 6;
 const TIME_LIMIT: Duration = Duration::from_secs(5);
+/// A script within these, with none of these marks, gives the parser nothing to go deep or back on.
+const FLAT_BYTES: usize = 1000;
+const FLAT_OPENERS: usize = 6;
+const NESTING_MARKS: [&str; 5] = ["(", "{", "[", "`", "<<"];
+const PANICKED: &str = "the shell parser failed on it";
 
 pub(super) const TOO_DEEP: &str = "it is nested too deeply";
 
@@ -32,6 +38,11 @@ pub(super) fn contained<T: Send + 'static>(
     if openers > MAX_OPENERS {
         return Err(format!("it has more than {MAX_OPENERS} brackets, operators and keywords"));
     }
+    // Most commands are flat, and a thread would be a large part of a hook's time.
+    if script.len() <= FLAT_BYTES && openers <= FLAT_OPENERS && !NESTING_MARKS.iter().any(|mark| script.contains(mark))
+    {
+        return catch_unwind(AssertUnwindSafe(|| parse(script))).unwrap_or_else(|_| Err(PANICKED.to_owned()));
+    }
     let (script, (send, parsed)) = (script.to_owned(), mpsc::channel());
     std::thread::Builder::new()
         .stack_size(LEAST_STACK_BYTES + openers * STACK_BYTES_AN_OPENER)
@@ -39,7 +50,7 @@ pub(super) fn contained<T: Send + 'static>(
         .map_err(|error| format!("its parser cannot start: {error}"))?;
     parsed.recv_timeout(TIME_LIMIT).map_err(|error| match error {
         RecvTimeoutError::Timeout => format!("it was not parsed within {} s", TIME_LIMIT.as_secs()),
-        RecvTimeoutError::Disconnected => "the shell parser failed on it".to_owned(),
+        RecvTimeoutError::Disconnected => PANICKED.to_owned(),
     })?
 }
 
@@ -81,4 +92,24 @@ pub(super) fn check_expansions(word: &str) -> Result<(), String> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_flat_script_is_parsed_on_the_callers_thread() {
+        let caller = std::thread::current().id();
+        let is_in_place = |script: &str| contained(script, move |_| Ok(std::thread::current().id() == caller)).unwrap();
+        assert!(is_in_place("cd app && git log -3 | head"));
+        assert!(!["echo $(date)", "cat <<A", &"! ".repeat(7), &"a ".repeat(501)].into_iter().any(is_in_place));
+    }
+
+    #[test]
+    fn a_panic_is_an_error_on_either_thread() {
+        for script in ["ls", "(ls)"] {
+            assert_eq!(contained::<()>(script, |_| panic!("parser")), Err(PANICKED.to_owned()));
+        }
+    }
 }
