@@ -25,8 +25,8 @@ const WHOLE_PROSE_BYTES: usize = 2400;
 const WORTH_SHOWING: f64 = 0.4;
 /// A hit's chance of holding the answer is its share of the best score, to this power.
 const STEEPNESS: f64 = 3.5;
-/// A listed hit counts as having at least this chance, as it also leads the reader to the rest of its passage.
-const LISTED_CHANCE: f64 = 0.25;
+/// A hit's best piece counts as having at least this chance, as it also leads the reader to the rest of its passage.
+const POINTER_CHANCE: f64 = 0.25;
 
 /// In any hit but the best, a piece must have this share of the best piece's chance.
 const WORTH_ADDING: f64 = 0.1;
@@ -127,7 +127,7 @@ impl<'a> Layout<'a> {
             let least = if index == 0 { 0.0 } else { WORTH_ADDING * passage.chances[passage.best] };
             for (piece, &chance) in passage.chances.iter().enumerate() {
                 if (piece == passage.best || (!is_listed && chance > least)) && !self.is_shown(passage, piece) {
-                    let chance = if *is_listed { chance.max(LISTED_CHANCE) } else { chance };
+                    let chance = if piece == passage.best { chance.max(POINTER_CHANCE) } else { chance };
                     bids.push((share * chance / (passage.range(piece).len() + PIECE_CHARGE) as f64, index, piece));
                 }
             }

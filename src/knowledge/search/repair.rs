@@ -86,8 +86,8 @@ pub fn repair(typed: &str, context: &Context, view: &View) -> SqlResult<Option<R
         }
         guess = guess.or(Some(Repair { term, word, is_guess: true }));
     }
-    // A guess is better than nothing, but not better than the query's other words.
-    Ok(guess.filter(|_| context.others.is_empty() && !context.is_sentence))
+    // A sentence has enough other words to go on, and a guess at a short word is worth less than any other word.
+    Ok(guess.filter(|_| !context.is_sentence && (context.others.is_empty() || letters.len() >= SHORT)))
 }
 
 impl Context<'_> {
@@ -98,7 +98,9 @@ impl Context<'_> {
         let with_all = Pattern::all(self.others.iter().cloned().chain([Pattern::phrase(term)]));
         let with_all = with_all.filter(|_| letters > SHORT && self.others.len() > 1);
         match Pattern::any(beside.map(|terms| Pattern::phrase(&terms)).chain(with_all)) {
-            Some(evidence) if letters > SHORTEST => view.matches(&evidence, CHUNKS_READ),
+            Some(evidence) if letters >= if self.is_sentence { SHORT } else { SHORTEST + 1 } => {
+                view.matches(&evidence, CHUNKS_READ)
+            }
             _ => Ok(Vec::new()),
         }
     }

@@ -84,6 +84,7 @@ fn a_word_that_may_be_right_as_typed_is_repaired_only_on_evidence() {
         server.ask(typed).holds("weak match").holds(&format!("searched {near} for {typed}"));
         server.ask(&format!("what is the {typed} of the window")).holds(&format!("nowhere: {typed}")).lacks("searched");
     }
+    server.ask("signel window").holds("searched signal for signel");
     server.ask("simbolic link").holds("searched symbolic for simbolic").lacks("weak match");
     server.ask("what is in the enviroment").holds("searched environment for enviroment").lacks("weak match");
 }
