@@ -38,7 +38,7 @@ pub struct Answer {
     pub(super) has_words: bool,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Clone, Serialize)]
 pub struct Hit {
     pub source: String,
     pub first_line: u64,

@@ -2,7 +2,7 @@
 //!
 //! After the best passage, the pieces of all hits compete by their chance of holding the answer for each byte.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::ops::Range;
 
 use super::answer::{Answer, Hit};
@@ -13,9 +13,9 @@ use super::{Request, Sort};
 use crate::knowledge::catalog::outside_mark;
 use crate::knowledge::store::{ChunkId, Format};
 
-/// Without a `limit`, this many hits may be shown as passages, and this many more at one line.
-pub const PASSAGES: usize = 6;
-const LINES: usize = 14;
+/// Without a `limit`, this many hits are shown as passages. The rest get one line, unless more of theirs wins room.
+pub const LEADING_HITS: usize = 3;
+const MOST_HITS: usize = 20;
 /// A longer sentence or line is split.
 const PIECE_BYTES: usize = 400;
 /// A best passage that is larger is shown in part. Code and examples are less worth the room of its rivals than prose.
@@ -36,8 +36,8 @@ const PIECE_CHARGE: usize = 60;
 /// Lays out the answers of one reply, so that no passage is in it twice.
 pub struct Layout<'a> {
     request: &'a Request,
-    /// Hits that some answer of the reply shows as passages, which no other need list.
-    leading: HashSet<ChunkId>,
+    /// The leading hits of the answers still to come, which an earlier one need not list.
+    leading: VecDeque<Vec<ChunkId>>,
     shown: HashMap<ChunkId, Vec<Range<usize>>>,
     listed: HashSet<ChunkId>,
     /// The same text may stand in several places.
@@ -46,27 +46,29 @@ pub struct Layout<'a> {
 
 struct Entry<'a> {
     passage: Passage<'a>,
-    /// With no text yet, unless it is only listed.
+    /// As a passage, with no text yet.
     hit: Hit,
-    is_listed: bool,
+    /// As a line, while only its best piece is chosen.
+    line: Option<Hit>,
     is_taken: bool,
 }
 
 impl<'a> Layout<'a> {
-    pub fn new(request: &'a Request, leading: HashSet<ChunkId>) -> Self {
+    pub fn new(request: &'a Request, leading: VecDeque<Vec<ChunkId>>) -> Self {
         Self { request, leading, shown: HashMap::new(), listed: HashSet::new(), texts: HashMap::new() }
     }
 
-    /// Adds hits of at most `bytes` to `answer`.
+    /// Adds hits of at most `bytes` to the next `answer`.
     pub fn fill(&mut self, answer: &mut Answer, query: &Query, ranked: &[Ranked], bytes: usize) {
-        let mut entries = self.entries(answer, query, ranked, (bytes / 3).clamp(16, PIECE_BYTES));
+        self.leading.pop_front();
+        let mut entries = self.entries(answer, query, ranked, bytes);
         let mut left = bytes;
         let promised = if self.request.limit.is_some() { entries.len() } else { entries.len().min(1) };
         for index in 0..promised {
             let best = entries[index].passage.best;
             take(&mut entries, index, best, &mut left);
         }
-        if let Some(first) = entries.first_mut().filter(|first| first.is_taken && !first.is_listed) {
+        if let Some(first) = entries.first_mut().filter(|first| first.is_taken && first.line.is_none()) {
             let rest = first.passage.whole_bytes() - first.passage.range(first.passage.best).len();
             let is_new = !self.shown.contains_key(&first.passage.hit.chunk.id);
             let most = if first.passage.is_prose() { WHOLE_PROSE_BYTES } else { WHOLE_BYTES };
@@ -87,20 +89,22 @@ impl<'a> Layout<'a> {
     }
 
     /// The hits that may be shown, best first.
-    fn entries<'r>(&self, answer: &mut Answer, query: &Query, ranked: &'r [Ranked], most: usize) -> Vec<Entry<'r>> {
+    fn entries<'r>(&self, answer: &mut Answer, query: &Query, ranked: &'r [Ranked], bytes: usize) -> Vec<Entry<'r>> {
         let limit = self.request.limit;
         let best = ranked.iter().map(|hit| hit.score).fold(0.0, f64::max);
         let least = if limit.is_some() { 0.0 } else { WORTH_SHOWING * answer.coverage * best };
         let (mut entries, mut texts) = (Vec::new(), HashSet::new());
         let good = ranked.iter().filter(|hit| hit.score >= least);
-        for passage in good.filter_map(|hit| Passage::new(query, hit, most)) {
+        for passage in good.filter_map(|hit| Passage::new(query, hit, (bytes / 3).clamp(16, PIECE_BYTES))) {
             let (id, place) = (passage.hit.chunk.id, entries.len() + answer.shown_above);
-            if place >= limit.unwrap_or(PASSAGES + LINES) {
+            if place >= limit.unwrap_or(MOST_HITS) {
                 break;
             }
-            let (is_listed, text) = (limit.is_none() && place >= PASSAGES, identity(&passage));
+            let (is_listed, text) = (limit.is_none() && place >= LEADING_HITS, identity(&passage));
             let is_copy = self.texts.get(&text).is_some_and(|original| *original != id);
-            let is_elsewhere = self.leading.contains(&id) || self.listed.contains(&id) || self.shown.contains_key(&id);
+            let is_elsewhere = self.leading.iter().any(|later| later.contains(&id))
+                || self.listed.contains(&id)
+                || self.shown.contains_key(&id);
             if is_copy || !texts.insert(text) || (is_listed && is_elsewhere) {
                 continue;
             }
@@ -108,12 +112,10 @@ impl<'a> Layout<'a> {
                 answer.shown_above += 1;
                 continue;
             }
-            let mut hit = self.empty_hit(passage.hit);
-            if is_listed {
-                hit.text = passage.best_line();
-                hit.title = hit.title.rsplit(" > ").next().unwrap_or_default().to_owned();
-            }
-            entries.push(Entry { passage, hit, is_listed, is_taken: false });
+            let hit = self.empty_hit(passage.hit);
+            let title = hit.title.rsplit(" > ").next().unwrap_or_default().to_owned();
+            let line = is_listed.then(|| Hit { title, text: passage.best_line(), ..hit.clone() });
+            entries.push(Entry { passage, hit, line, is_taken: false });
         }
         entries
     }
@@ -122,11 +124,11 @@ impl<'a> Layout<'a> {
     fn bids(&self, entries: &[Entry]) -> Vec<(usize, usize)> {
         let top = entries.iter().map(|entry| entry.passage.hit.score).fold(0.0, f64::max);
         let mut bids = Vec::new();
-        for (index, Entry { passage, is_listed, .. }) in entries.iter().enumerate() {
+        for (index, Entry { passage, .. }) in entries.iter().enumerate() {
             let share = if passage.hit.is_agreed { 1.0 } else { (passage.hit.score / top).powf(STEEPNESS) };
             let least = if index == 0 { 0.0 } else { WORTH_ADDING * passage.chances[passage.best] };
             for (piece, &chance) in passage.chances.iter().enumerate() {
-                if (piece == passage.best || (!is_listed && chance > least)) && !self.is_shown(passage, piece) {
+                if (piece == passage.best || chance > least) && !self.is_shown(passage, piece) {
                     let chance = if piece == passage.best { chance.max(POINTER_CHANCE) } else { chance };
                     bids.push((share * chance / (passage.range(piece).len() + PIECE_CHARGE) as f64, index, piece));
                 }
@@ -141,8 +143,8 @@ impl<'a> Layout<'a> {
         self.shown.get(&passage.hit.chunk.id).is_some_and(|shown| shown.iter().any(|range| range.contains(&start)))
     }
 
-    fn show(&mut self, Entry { passage, mut hit, is_listed, .. }: Entry, answer: &mut Answer) {
-        let id = passage.hit.chunk.id;
+    fn show(&mut self, Entry { passage, hit, line, .. }: Entry, answer: &mut Answer) {
+        let (id, is_listed, mut hit) = (passage.hit.chunk.id, line.is_some(), line.unwrap_or(hit));
         self.texts.insert(identity(&passage), id);
         if is_listed {
             self.listed.insert(id);
@@ -178,21 +180,25 @@ impl<'a> Layout<'a> {
 
 /// Chooses a piece of an entry, if that fits in what is `left`.
 fn take(entries: &mut [Entry], index: usize, piece: usize, left: &mut usize) -> bool {
-    let entry = &entries[index];
-    let cost = match (entry.is_listed, entry.is_taken) {
-        (true, true) => None,
-        (true, false) => {
-            let is_beside = |other: &Entry| other.is_listed && other.is_taken && other.hit.source == entry.hit.source;
-            let heading = if entries.iter().any(is_beside) { 0 } else { entry.hit.list_heading().len() };
-            Some(heading + entry.hit.list_line().len())
+    let Entry { passage, hit, line, is_taken } = &entries[index];
+    // The first line's number may gain a digit.
+    let heading = || hit.to_string().len() + 2;
+    let cost = passage.cost(piece).map(|cost| match (line, is_taken) {
+        (None, false) => heading() + cost,
+        (None, true) => cost,
+        (Some(line), false) => {
+            let is_beside = |other: &Entry| other.line.is_some() && other.is_taken && other.hit.source == hit.source;
+            line.list_line().len() + if entries.iter().any(is_beside) { 0 } else { line.list_heading().len() }
         }
-        (false, true) => entry.passage.cost(piece),
-        // The first line's number may gain a digit.
-        (false, false) => entry.passage.cost(piece).map(|cost| cost + entry.hit.to_string().len() + 2),
-    };
+        (Some(line), true) => {
+            (heading() + passage.range(passage.best).len() + cost).saturating_sub(line.list_line().len())
+        }
+    });
     let Some(rest) = cost.and_then(|cost| left.checked_sub(cost)) else { return false };
-    entries[index].passage.choose(piece);
-    (entries[index].is_taken, *left) = (true, rest);
+    let entry = &mut entries[index];
+    entry.passage.choose(piece);
+    entry.line.take_if(|_| entry.is_taken);
+    (entry.is_taken, *left) = (true, rest);
     true
 }
 

@@ -76,7 +76,8 @@ pub fn repair(typed: &str, context: &Context, view: &View) -> SqlResult<Option<R
         }
         let Some(word) = written(&term, slip, &folded, &view.chunks(&holders)?) else { continue };
         let is_sure = match slip {
-            Slip::Telltale => true,
+            // "excel" with a swap has the stem of "excl".
+            Slip::Telltale => letters.len() >= SHORT || word.chars().count() >= letters.len(),
             Slip::Doubtful => is_name || (letters.len() >= LONG && !context.is_sentence),
             Slip::Distant => is_name,
             Slip::CutShort => is_name || (letters.len() >= SHORT && !context.is_sentence),

@@ -4,7 +4,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::answer::Answer;
 use super::doubt::{self, Nearest};
-use super::layout::{Layout, PASSAGES};
+use super::layout::{LEADING_HITS, Layout};
 use super::query::Query;
 use super::rank::{Ranked, rank};
 use super::view::View;
@@ -44,7 +44,8 @@ pub fn answer_all(
         queries.map(|text| Search::run(text, view, request, &mut analyzer)).collect::<SqlResult<_>>()?;
     let lists: Vec<_> = searches.iter().map(|search| fusion::found(&search.ranked)).collect();
     searches.iter_mut().for_each(|search| fusion::fuse(&mut search.ranked, &lists));
-    let leading = searches.iter().flat_map(|search| search.ranked.iter().take(PASSAGES)).map(|hit| hit.chunk.id);
+    let leading =
+        searches.iter().map(|search| search.ranked.iter().take(LEADING_HITS).map(|hit| hit.chunk.id).collect());
     let mut layout = Layout::new(request, leading.collect());
     let (count, mut left, mut answers) = (searches.len(), budget, Vec::new());
     for (index, Search { query, ranked, mut answer, bytes }) in searches.into_iter().enumerate() {

@@ -6,7 +6,7 @@ use crate::harness::{Server, World};
 
 const SECTIONS: [(&str, &str); 8] = [
     ("Idle clients", "The server closes a client connection that has been idle for the timeout."),
-    ("Reading", "Open the file and read it in parts. A file may be read twice."),
+    ("Reading", "Open the file with O_EXCL and read it in parts. A file may be read twice."),
     ("Parsing", "<!-- YAML\nadded: v1\n-->\n\nParse the path of a file into its parts."),
     ("Terminals", "A signal is sent on each resize of the window."),
     ("Downloads", "The response may be an image or a page."),
@@ -32,11 +32,14 @@ fn the_best_passage_is_whole_and_one_read_reaches_a_lower_hit() {
     server.index_path("plant.md");
     let reply = server.ask("valve opened");
     reply.holds(&format!("The valve 0 is opened\nby hand.\n\n{}", filler(0))).holds("\n--- more in plant.md\n");
-    let listed = reply.text.lines().find(|line| line.ends_with("(Part 7): The valve 7 is opened by hand.")).unwrap();
+    let listed = reply.text.lines().find(|line| line.ends_with("(Part 10): The valve 10 is opened by hand.")).unwrap();
     let lines = listed.split(' ').nth(1).unwrap();
-    server.call("ctx_read", json!({"source": "plant.md", "lines": lines})).holds(filler(7).trim_end()).lacks("part 8");
+    server
+        .call("ctx_read", json!({"source": "plant.md", "lines": lines}))
+        .holds(filler(10).trim_end())
+        .lacks("part 11");
     let answer: Value = serde_json::from_str(&world.cli(&["search", "valve opened", "--json"]).text).unwrap();
-    assert_eq!(answer["more"][1]["title"], "Part 7");
+    assert!(answer["more"].as_array().unwrap().iter().any(|hit| hit["title"] == "Part 11"), "{answer}");
 }
 
 #[test]
@@ -124,11 +127,11 @@ fn a_comment_is_prose_and_a_setting_is_its_title() {
     let filler = "# Some other words stand here, and they go on for a long while.\n".repeat(10);
     let setting =
         |n| format!("# The pump number {n} is stopped by the guard when it\n# runs dry.\n{filler}pump-{n} yes\n\n");
-    world.write("plant.conf", (0..9).map(setting).collect::<String>());
+    world.write("plant.conf", (0..14).map(setting).collect::<String>());
     let mut server = world.server();
     server.index_path("plant.conf");
     let reply = server.ask("when is a pump stopped");
-    reply.holds("(pump-7): The pump number 7 is stopped by the guard when it runs dry.");
+    reply.holds("(pump-12): The pump number 12 is stopped by the guard when it runs dry.");
 }
 
 #[test]
