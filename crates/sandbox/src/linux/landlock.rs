@@ -47,7 +47,7 @@ enum Level {
     /// Names only, which a folder must give to all below it for `ls` to work in it.
     List,
     Read,
-    /// Reading, and making and connecting to sockets.
+    /// Reading, and connecting to sockets.
     Sockets,
     Write,
     /// Writing, and connecting to the sockets there.
@@ -114,6 +114,15 @@ pub(super) fn restrict_command(setup: &Setup, view: &View, input: Option<Borrowe
     rules.enforce()
 }
 
+/// Binds only the calling thread.
+pub(super) fn make_sockets_only_below(folder: BorrowedFd) -> Result<()> {
+    let (abi, handled) = (ABI::V1, AccessFs::MakeSock.into());
+    let ruleset = Ruleset::default().set_compatibility(CompatLevel::HardRequirement).handle_access(handled);
+    let mut rules = Rules { abi, handled, ruleset: ruleset.and_then(Ruleset::create).during(Step::Landlock)? };
+    rules.add(folder, handled).during(Step::Landlock)?;
+    rules.enforce()
+}
+
 fn present(plan: &Plan) -> impl Iterator<Item = &Entry> {
     plan.entries.iter().filter(|entry| entry.kind != Kind::Absent)
 }
@@ -171,7 +180,7 @@ impl Rules {
         let rights = match level {
             Level::List => AccessFs::ReadDir.into(),
             Level::Read => AccessFs::from_read(self.abi),
-            Level::Sockets => all & (AccessFs::from_read(self.abi) | AccessFs::MakeSock | AccessFs::ResolveUnix),
+            Level::Sockets => all & (AccessFs::from_read(self.abi) | AccessFs::ResolveUnix),
             Level::Write => all & !AccessFs::ResolveUnix,
             Level::Own => all,
         };

@@ -30,6 +30,22 @@ pub(super) const SCHEDULING: &str = "prlimit64 sched_setaffinity sched_setattr s
 const F_SETOWN_EX: u64 = 15;
 /// FIOSETOWN and SIOCSPGRP.
 const OWNER_REQUESTS: [u64; 2] = [0x8901, 0x8902];
+/// Joining a multicast or anycast group is announced on the network, whichever device the socket is tied to.
+const JOINING_OPTIONS: [(i32, [i32; 4]); 2] = [
+    (
+        libc::IPPROTO_IP,
+        [
+            libc::IP_ADD_MEMBERSHIP,
+            libc::IP_ADD_SOURCE_MEMBERSHIP,
+            libc::MCAST_JOIN_GROUP,
+            libc::MCAST_JOIN_SOURCE_GROUP,
+        ],
+    ),
+    (
+        libc::IPPROTO_IPV6,
+        [libc::IPV6_ADD_MEMBERSHIP, libc::IPV6_JOIN_ANYCAST, libc::MCAST_JOIN_GROUP, libc::MCAST_JOIN_SOURCE_GROUP],
+    ),
+];
 const SOCKET_TYPE_MASK: u64 = 0xf;
 const FS_IOC_FSSETXATTR: u64 = 0x401c_5820;
 /// The type and number of the Btrfs and bcachefs requests that make, copy, change or destroy a subvolume. A snapshot
@@ -189,7 +205,7 @@ pub(super) fn restrict(layers: Layers, start_broker: impl FnOnce(Matches) -> Res
         return Ok(());
     }
     if layers.broker {
-        refuse_fast_open(&mut unsupported)?;
+        refuse_unseen_traffic(&mut unsupported)?;
     }
     unsupported.refuse_with(libc::EOPNOTSUPP)?;
     // An errno of their own lets the reply tell these from any other refusal.
@@ -242,8 +258,13 @@ fn refuse_changes_to_the_host(refused: &mut Matches, layers: Layers) -> Result<(
     requests.into_iter().try_for_each(|request| refused.when(Sysno::ioctl, &[(1, Op::Eq, request)]))
 }
 
-/// TCP Fast Open connects on the first send, which the broker does not see.
-fn refuse_fast_open(refused: &mut Matches) -> Result<()> {
+/// The ways to put a packet on the network with no call that the broker sees.
+fn refuse_unseen_traffic(refused: &mut Matches) -> Result<()> {
+    for (level, options) in JOINING_OPTIONS {
+        let joins = |option: i32| [(1, Op::Eq, level as u64), (2, Op::Eq, option as u64)];
+        options.into_iter().try_for_each(|option| refused.when(Sysno::setsockopt, &joins(option)))?;
+    }
+    // TCP Fast Open connects on the first send.
     let flag = u64::from(libc::MSG_FASTOPEN.cast_unsigned());
     for (call, flags) in [(Sysno::sendto, 3), (Sysno::sendmsg, 2), (Sysno::sendmmsg, 3)] {
         refused.when(call, &[(flags, Op::MaskedEq(flag), flag)])?;

@@ -30,6 +30,12 @@ const CALLS: &[(&str, i64, &str)] = &[
     ("fchownat", libc::SYS_fchownat, "HERE, file, -1, os.getgid(), 0"),
     ("utimensat", libc::SYS_utimensat, "HERE, file, times, 0"),
     ("utimensat by a descriptor", libc::SYS_utimensat, "fd(file), 0, times, 0"),
+    ("setxattr", libc::SYS_setxattr, "file, b'user.b', b'1', 1, 0"),
+    ("lsetxattr", libc::SYS_lsetxattr, "file, b'user.b', b'1', 1, 0"),
+    ("fsetxattr", libc::SYS_fsetxattr, "fd(file), b'user.b', 0, 0, 0"),
+    ("removexattr", libc::SYS_removexattr, "file, b'user.a'"),
+    ("lremovexattr", libc::SYS_lremovexattr, "file, b'user.a'"),
+    ("fremovexattr", libc::SYS_fremovexattr, "fd(file), b'user.a'"),
     ("bind", libc::SYS_bind, "socket.socket(socket.AF_UNIX).detach(), b'\\1\\0' + new, len(new) + 2"),
 ];
 
@@ -83,7 +89,8 @@ for at, (name, number, arguments) in enumerate(CALLS):
 
 fn furnish(world: &World, place: &str) {
     for at in 0..CALLS.len() + OLDER_CALLS.len() {
-        world.write(&format!("{place}/{at}/file"), "text");
+        let file = world.write(&format!("{place}/{at}/file"), "text");
+        rustix::fs::setxattr(file, "user.a", b"", rustix::fs::XattrFlags::empty()).unwrap();
         std::fs::create_dir(world.path(&format!("{place}/{at}/folder"))).unwrap();
     }
 }
@@ -146,6 +153,28 @@ fn a_protected_name_cannot_arrive_inside_a_folder_or_behind_a_link() {
         confined(&world, "mkdir .github && touch .github/CODEOWNERS && echo pla''in").holds("plain");
         world.bash(&format!("rm -r .github; {code}")).holds("arrived").holds("linked");
     }
+}
+
+#[test]
+fn no_file_is_both_in_the_project_and_in_a_private_folder() {
+    let code = "for act, *names in (os.link, 'README.md', own), (os.link, own + '2', 'b'), (os.rename, 'lib', own + '3'):\n \
+                try: act(*names); print('crossed')\n \
+                except OSError as error: print(error.strerror)";
+    for world in both_tiers() {
+        let program = python(&world, &format!("own = os.environ['TMPDIR'] + '/a'; open(own + '2', 'w')\n{code}"));
+        assert_eq!(confined(&world, &program).text.matches("cross-device").count(), 3);
+        assert_eq!(world.bash(&format!("TMPDIR=~ {program}")).text.matches("crossed").count(), 3);
+    }
+}
+
+#[test]
+fn a_socket_that_the_broker_did_not_make_takes_no_protected_name() {
+    let world = World::below("/tmp");
+    let code = "server = socket.socket(socket.AF_UNIX); server.bind('/tmp/' + str(os.getpid())); print(server.getsockname()[:5])\n\
+                os.remove(server.getsockname()); socket.socketpair()[0].bind('.mcp.json')";
+    let program = python(&world, code);
+    confined(&world, &program).holds("/tmp/\n").holds("PermissionError");
+    assert!(!world.path(".mcp.json").exists() && !world.bash(&program).is_error);
 }
 
 #[test]

@@ -48,3 +48,31 @@ fn gits_settings_stay_protected_when_the_user_changes_them() {
         world.bash(&format!("{code}; cat .git/config")).holds("planted");
     }
 }
+
+/// When a run ends its mounts come apart, and a descriptor that it gave away names files by other paths.
+#[test]
+fn a_descriptor_from_a_run_that_has_ended_opens_no_hidden_file() {
+    let receive = "import os, socket, time
+server = socket.socket(socket.AF_UNIX); server.bind('/tmp/gift'); server.listen(); open('begun', 'w').close()
+folder = socket.recv_fds(server.accept()[0], 1, 1)[1][0]
+for _ in range(1000):
+    if os.readlink(f'/proc/self/fd/{folder}') == '/': break
+    time.sleep(0.01)
+try: print(os.read(os.open('secret', 0, dir_fd=folder), 99))
+except OSError: print('refused')";
+    for place in [".", "../../shared"] {
+        let world = World::new();
+        world.write(&format!("{place}/secret"), CANARY);
+        world.policy("[filesystem]\nread = [\"~/shared\"]\ndeny = [\"./secret\", \"~/shared/secret\"]");
+        let mut server = world.server();
+        server.call("ctx_execute", json!({"language": "python", "code": receive, "background": true}));
+        assert!(eventually(|| world.path("begun").exists()));
+        let give = format!(
+            "import os, socket; way = socket.socket(socket.AF_UNIX); way.connect('/tmp/gift')\n\
+             socket.send_fds(way, [b'x'], [os.open('{place}', os.O_PATH)])"
+        );
+        assert!(!server.run("python", &give).is_error);
+        server.call("ctx_job", json!({"id": 1})).holds("refused").lacks(CANARY);
+        world.bash(&format!("cat {place}/secret")).holds(CANARY);
+    }
+}

@@ -82,6 +82,22 @@ fn debuggers_and_the_leak_checker_work_on_the_runs_own_processes() {
     }
 }
 
+#[test]
+fn a_process_can_hold_only_its_descendants_at_their_exit() {
+    let code = "
+libc.prctl(0x59616d61, c_long(-1), 0, 0, 0)
+seize = lambda process: libc.ptrace(0x4206, process, 0, 0x40)
+if child := os.fork(): os.wait()
+else:
+    print('parent', seize(os.getppid()), flush=True); os._exit(0)
+if not (child := os.fork()): signal.alarm(5); signal.pause()
+print('child', seize(child), flush=True); os.kill(child, 9); os._exit(0)";
+    for world in both_tiers() {
+        confined_python(&world, code).holds("parent -1\nchild 0");
+        world.bash(&python(&world, code)).holds("parent 0\nchild 0");
+    }
+}
+
 /// Of those that are not the run's, it names each process that it can seize or read. Seizing does not stop a process.
 const REACH: &str = "
 for process in map(int, sys.argv[1:]):

@@ -3,6 +3,7 @@
 use std::net::TcpListener;
 use std::os::unix::net::UnixListener;
 
+use rustix::net::{AddressFamily, SocketType};
 use serde_json::json;
 
 use super::{confined_python, python};
@@ -16,6 +17,7 @@ for family, address in (socket.AF_INET, ("127.0.0.1", 0)), (socket.AF_INET, ("",
         (socket.AF_UNIX, os.environ["TMPDIR"] + "/own.sock"), (socket.AF_UNIX, "\0own"):
     server, client = socket.socket(family), socket.socket(family)
     server.bind(address); server.listen()
+    assert address[0] in ("", "\0", "127.0.0.1") or os.path.samefile(address, server.getsockname())
     client.connect(address if family == socket.AF_UNIX else ("localhost", server.getsockname()[1]))
     client.send(b"+"); print(server.accept()[0].recv(1).decode(), end="")
 probe = socket.socket(); probe.bind(("127.0.0.1", 0)); free = probe.getsockname(); probe.close()
@@ -75,6 +77,26 @@ print("tried")"#,
     );
     assert!(confined_python(&world, &code).text.starts_with("tried"));
     world.bash(&python(&world, &code)).holds("fast share mapped any datagram tried");
+}
+
+#[test]
+fn a_datagram_socket_takes_no_services_port_and_joins_no_group() {
+    let code = r#"
+def shared():
+    made = socket.socket(type=socket.SOCK_DGRAM); made.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1); return made
+join = lambda: shared().setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, bytes([239, 1, 2, 3, 127, 0, 0, 1]))
+for name, act in ("shared", lambda: shared().bind(("127.0.0.1", int(sys.argv[1])))), ("joined", join):
+    try: act(); print(name, end=" ")
+    except OSError: pass
+print("tried", socket.if_nameindex()[0])"#;
+    let (world, service) =
+        (landlock_world(), rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None).unwrap());
+    rustix::net::sockopt::set_socket_reuseaddr(&service, true).unwrap();
+    rustix::net::bind(&service, &std::net::SocketAddr::from(([127, 0, 0, 1], 0))).unwrap();
+    let service = std::net::UdpSocket::from(service);
+    let program = format!("{} {}", python(&world, code), service.local_addr().unwrap().port());
+    assert!(crate::sandbox::confined(&world, &program).text.starts_with("tried (1, 'lo')"));
+    world.bash(&program).holds("shared joined tried");
 }
 
 #[test]

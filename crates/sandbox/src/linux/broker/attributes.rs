@@ -1,4 +1,4 @@
-//! Changing a file's mode, owner, times or length. Landlock governs only the last, so none is left to the kernel.
+//! Changing a file's mode, owner, times, extended attributes or length. Landlock governs only the last, so none is left to the kernel.
 
 use std::fs::File;
 
@@ -7,9 +7,12 @@ use rustix::io::Errno;
 
 use super::names::known_flags;
 use super::open::new_mode;
-use super::resolve::Named;
+use super::resolve::{Handles, Named};
 use super::rules::Change;
 use super::{Answer, Broker, Caller, Result};
+
+/// The kernel's own limit.
+const MAX_ATTRIBUTE_BYTES: u64 = 64 << 10;
 
 /// How a call lays out its two times.
 #[derive(Clone, Copy)]
@@ -51,6 +54,24 @@ impl Broker {
     ) -> Result<Answer> {
         let file = self.changeable(caller, named, flags, Change::Attributes)?;
         fs::utimensat(file, "", times, AtFlags::EMPTY_PATH).map(|()| Answer::Done)
+    }
+
+    /// An access control list is one of these, and sets the mode too.
+    pub(super) fn set_extended(&self, caller: &Caller, named: &Named, flags: u64) -> Result<Answer> {
+        let [_, name, value, size, how, _] = caller.arguments;
+        if size > MAX_ATTRIBUTE_BYTES {
+            return Err(Errno::TOOBIG);
+        }
+        let (name, value) = (caller.text(name)?, caller.bytes(value, size as usize)?);
+        let file = self.changeable(caller, named, flags, Change::Attributes)?;
+        fs::setxattr(Handles::alias(&file), name, &value, fs::XattrFlags::from_bits_retain(how as u32))?;
+        Ok(Answer::Done)
+    }
+
+    pub(super) fn remove_extended(&self, caller: &Caller, named: &Named, flags: u64) -> Result<Answer> {
+        let name = caller.text(caller.arguments[1])?;
+        let file = self.changeable(caller, named, flags, Change::Attributes)?;
+        fs::removexattr(Handles::alias(&file), name).map(|()| Answer::Done)
     }
 
     pub(super) fn truncate(&self, caller: &Caller, named: &Named, length: u64) -> Result<Answer> {

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, IoSliceMut};
 use std::os::fd::{AsFd, OwnedFd, RawFd};
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
@@ -23,6 +23,8 @@ const PATH_MAX: usize = 4096;
 /// Most paths end within this, and it divides every page size, so a read of it never runs into an unmapped page.
 const PIECE: usize = 256;
 const MAX_REMEMBERED: usize = 256;
+/// The kernel makes a call of umask(2) only after the broker's answer, and another thread may read the old value first.
+const UMASK_DELAY: Duration = Duration::from_secs(1);
 
 /// The threads that called lately.
 pub(super) struct Callers {
@@ -31,8 +33,8 @@ pub(super) struct Callers {
     pub supervisor: i32,
     /// In a container that masks parts of `/proc`, the run sees that one, which numbers its processes another way.
     pub has_foreign_ids: bool,
-    /// Counts calls of umask(2), as reading a umask from `/proc` takes longer than creating a file.
-    umask_changes: AtomicU64,
+    /// The last call of umask(2). Reading a umask from `/proc` takes longer than creating a file, so it is remembered.
+    umask_changed: Mutex<Option<Instant>>,
     /// The supervisor's own, which is set to the caller's for each new name.
     umask: Mutex<Option<u32>>,
 }
@@ -40,7 +42,8 @@ pub(super) struct Callers {
 pub(super) struct Thread {
     /// It stops working when the thread ends, even if another gets the same id.
     pub folder: OwnedFd,
-    umask: Mutex<Option<(u64, u32)>>,
+    /// With a time by which it had been set.
+    umask: Mutex<Option<(Instant, u32)>>,
 }
 
 impl Callers {
@@ -50,15 +53,15 @@ impl Callers {
         if has_foreign_ids && !setup.capabilities().own_root {
             return Err(io::Error::other("/proc belongs to another pid namespace"));
         }
-        let (known, umask_changes, umask) = Default::default();
-        Ok(Self { known, supervisor, has_foreign_ids, umask_changes, umask })
+        let (known, umask_changed, umask) = Default::default();
+        Ok(Self { known, supervisor, has_foreign_ids, umask_changed, umask })
     }
 
     pub fn forget_umasks(&self) {
-        self.umask_changes.fetch_add(1, Ordering::Relaxed);
+        *locked(&self.umask_changed) = Some(Instant::now());
     }
 
-    fn id_in_proc(&self, thread: Pid) -> Option<i32> {
+    pub fn id_in_proc(&self, thread: Pid) -> Option<i32> {
         if !self.has_foreign_ids {
             return Some(thread.as_raw());
         }
@@ -183,10 +186,16 @@ impl<'a> Caller<'a> {
     /// Makes a name under the caller's umask. The kernel applies it, since a folder's default ACL can override it.
     pub fn with_umask<T>(&self, create: impl FnOnce() -> Result<T>) -> Result<T> {
         let (callers, thread) = (&self.broker.callers, self.thread()?);
-        let changes = callers.umask_changes.load(Ordering::Relaxed);
-        let remembered = locked(&thread.umask).filter(|(then, _)| *then == changes).map(|(_, umask)| umask);
-        let umask = remembered.map_or_else(|| self.status()?.umask.ok_or(Errno::SRCH), Ok)?;
-        *locked(&thread.umask) = Some((changes, umask));
+        let (changed, remembered) = (*locked(&callers.umask_changed), *locked(&thread.umask));
+        let umask = match remembered.filter(|(set_by, _)| changed < Some(*set_by)) {
+            Some((_, umask)) => umask,
+            None => {
+                let (now, status) = (Instant::now(), self.status()?);
+                let set_by = if status.threads == 1 { Some(now) } else { now.checked_sub(UMASK_DELAY) };
+                *locked(&thread.umask) = set_by.zip(status.umask);
+                status.umask.ok_or(Errno::SRCH)?
+            }
+        };
         let mut own = locked(&callers.umask);
         if own.replace(umask) != Some(umask) {
             rustix::process::umask(Mode::from(umask));

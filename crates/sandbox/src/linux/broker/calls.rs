@@ -58,6 +58,12 @@ impl Broker {
             "futimesat" => set_times(a, b, c, TimeUnit::Microseconds, 0),
             "utimes" => set_times(HERE, a, b, TimeUnit::Microseconds, 0),
             "utime" => set_times(HERE, a, b, TimeUnit::Seconds, 0),
+            "setxattr" => self.set_extended(caller, &at(HERE, a)?, 0),
+            "lsetxattr" => self.set_extended(caller, &at(HERE, a)?, NO_FOLLOW),
+            "fsetxattr" => self.set_extended(caller, &descriptor(a)?, OF_DESCRIPTOR),
+            "removexattr" => self.remove_extended(caller, &at(HERE, a)?, 0),
+            "lremovexattr" => self.remove_extended(caller, &at(HERE, a)?, NO_FOLLOW),
+            "fremovexattr" => self.remove_extended(caller, &descriptor(a)?, OF_DESCRIPTOR),
             "umask" => {
                 self.callers.forget_umasks();
                 Ok(Answer::Continue)
@@ -70,7 +76,8 @@ impl Broker {
 
             "setsid" => self.join_group(caller, 0),
             "setpgid" => self.join_group(caller, if b as i32 == 0 { a } else { b } as i32),
-            "ptrace" => self.be_traced(caller),
+            "ptrace" if a == 0 => self.be_traced(caller),
+            "ptrace" => self.hold_at_exit(caller, b as i32),
             "setpriority" => self.act_on_process(b as i32),
             "fcntl" => self.act_on_process(c as i32),
             call if super::filter::names_a_process_first(call) => self.act_on_process(a as i32),

@@ -30,6 +30,9 @@ impl Broker {
             (Address::Ip(address), _) => self.connect_without_copy(caller, address),
             (_, copy) if self.is_isolated() => Ok(self.leave_to_kernel(copy.as_ref())),
             (Address::Abstract(name), Some(copy)) => self.connect_unix(caller, &copy, &self.abstract_address(name)?),
+            (Address::Netlink(address), Some(copy)) if copy.kind == Kind::Netlink && address.pid() == 0 => {
+                net::connect(&copy.socket, &address).map(|()| Answer::Done)
+            }
             (Address::Other, _) => Err(Errno::AFNOSUPPORT),
             _ => Err(Errno::ISCONN),
         }

@@ -10,9 +10,12 @@ use crate::linux::seccomp::{Matches, SCHEDULING, named};
 use crate::{Setup, sys};
 
 const CHANGES: &str = "creat mkdir mkdirat mknod mknodat symlink symlinkat link linkat unlink unlinkat rmdir rename \
-                       renameat renameat2 truncate chmod fchmod fchmodat fchmodat2 umask bind listen connect";
+                       renameat renameat2 truncate chmod fchmod fchmodat fchmodat2 setxattr lsetxattr fsetxattr \
+                       removexattr lremovexattr fremovexattr umask bind listen connect";
 /// Read-only mounts and a pid namespace govern these, where there are any.
 const WITHOUT_NAMESPACES: &str = "chown fchown lchown fchownat utime utimes futimesat utimensat setsid setpgid";
+/// PTRACE_OLDSETOPTIONS, PTRACE_SETOPTIONS and PTRACE_SEIZE.
+const TRACING_WITH_OPTIONS: [u64; 3] = [21, 0x4200, 0x4206];
 const SIGNALS: &str = "kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo";
 
 pub(super) fn names_a_process_first(call: &str) -> bool {
@@ -25,13 +28,17 @@ pub(in crate::linux) fn install_filter(setup: &Setup, recorded: Matches) -> Resu
     trapped.always(named(CHANGES));
     trap_opens(&mut trapped, setup)?;
     trapped.when(Sysno::ptrace, &[(0, Op::Eq, libc::PTRACE_TRACEME as _)])?;
-    let families = if is_isolated { &[libc::AF_UNIX][..] } else { &[libc::AF_UNIX, libc::AF_INET, libc::AF_INET6] };
-    families.iter().try_for_each(|family| trapped.when(Sysno::socket, &[(0, Op::Eq, *family as u64)]))?;
+    for request in TRACING_WITH_OPTIONS {
+        let at_exit = libc::PTRACE_O_TRACEEXIT as u64;
+        trapped.when(Sysno::ptrace, &[(0, Op::Eq, request), (3, Op::MaskedEq(at_exit), at_exit)])?;
+    }
     if is_isolated {
+        trapped.when(Sysno::socket, &[(0, Op::Eq, libc::AF_UNIX as u64)])?;
         // A witness would take a time that the run set for somebody else's edit. It knows of open files already.
         trapped.always(named("utime utimes futimesat"));
         trapped.when(Sysno::utimensat, &[(1, Op::Ne, 0)])?;
     } else {
+        trapped.always([Sysno::socket]);
         trapped.always(named(WITHOUT_NAMESPACES));
         named(SCHEDULING).try_for_each(|call| trapped.when(call, &[(0, Op::Ne, 0)]))?;
         trapped.when(Sysno::setpriority, &[(1, Op::Ne, 0)])?;

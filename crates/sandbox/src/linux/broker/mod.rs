@@ -82,7 +82,7 @@ pub struct Broker {
 
 impl Broker {
     pub fn start(setup: &Setup, parts: Parts) -> io::Result<Arc<Self>> {
-        let (handles, callers) = (Handles::new()?, Callers::new(setup)?);
+        let (handles, callers) = (Handles::new(setup.capabilities().own_root)?, Callers::new(setup)?);
         threads::prepare_process()?;
         // Since Linux 6.6 the caller can hand its processor straight to the broker. Before that, calls are only slower.
         drop(sys::wake_synchronously(parts.listener.as_fd()));
@@ -145,6 +145,9 @@ impl Broker {
 
     /// Every change to a file or a name passes here just before it is made.
     fn permit(&self, found: &Found, change: Change) -> Result<()> {
+        if found.is_on_another_mount() {
+            return Err(Errno::ACCESS);
+        }
         let file = found.file.as_ref().map(|(_, metadata)| metadata);
         self.rules.judge_change(&found.path, file, change).map_err(|refused| self.refuse(refused, Errno::ACCESS))?;
         match change {

@@ -51,6 +51,7 @@ impl Broker {
         self.rules.judge_change(&source.path, Some(metadata), Change::LinkFrom).map_err(|_| Errno::XDEV)?;
         self.permit(&source, Change::LinkFrom)?;
         let found = self.new_name(caller, new, Change::NewFile)?;
+        self.keep_private_apart(&source, &found)?;
         let (folder, name) = found.name_in_folder()?;
         fs::linkat(CWD, Handles::alias(handle), folder, name, AtFlags::SYMLINK_FOLLOW).map(|()| Answer::Done)
     }
@@ -70,6 +71,7 @@ impl Broker {
         }
         let (from, to) = (self.resolve_to_change(caller, old, false)?, self.resolve_to_change(caller, new, false)?);
         from.existing()?;
+        self.keep_private_apart(&from, &to)?;
         if flags.contains(RenameFlags::NOREPLACE) && to.file.is_some() {
             return Err(Errno::EXIST);
         }
@@ -81,6 +83,13 @@ impl Broker {
         }
         let ((old_folder, old_name), (new_folder, new_name)) = (from.name_in_folder()?, to.name_in_folder()?);
         fs::renameat_with(old_folder, old_name, new_folder, new_name, flags).map(|()| Answer::Done)
+    }
+
+    /// Code reaches what is in its private folders unjudged, so no file may be both there and elsewhere, and no socket
+    /// of the host's be brought in. Programs copy instead, as they do between file systems.
+    fn keep_private_apart(&self, one: &Found, other: &Found) -> Result<()> {
+        let [one, other] = [one, other].map(|found| self.rules.private_folder(&found.path).is_some());
+        if one == other { Ok(()) } else { Err(Errno::XDEV) }
     }
 
     /// For the calls where `AT_EMPTY_PATH` makes an empty path mean the descriptor itself.

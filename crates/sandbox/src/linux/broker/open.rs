@@ -131,6 +131,7 @@ impl Broker {
         let is_input = || self.parts.input.iter().flat_map(File::metadata).any(|input| is_same_file(&input, metadata));
         let refuse = || self.refuse(Refused::Read(found.path.clone()), Errno::ACCESS);
         match self.rules.sight(&found.path, Some(metadata)) {
+            _ if found.is_on_another_mount() && !is_input() => Err(Errno::ACCESS),
             Sight::Whole if open.may_continue && self.rules.kernel_grants_reading(&found.path) => Ok(Answer::Continue),
             Sight::Whole => reopen(),
             // All that the plan did not put in the run's own root is the sandbox's.

@@ -15,26 +15,30 @@ fn parent_of(process: i32) -> Option<i32> {
     Some(Process::new(process).ok()?.stat().ok()?.ppid)
 }
 
+/// Both are as `/proc` numbers them, and `id` may be a thread's.
+fn descends(id: i32, ancestor: i32) -> bool {
+    // A process on the way may exit during the climb, and then its children have a new parent.
+    let climb = || {
+        let mut process = id;
+        while process > 0 {
+            process = parent_of(process)?;
+            if process == ancestor {
+                return Some(true);
+            }
+        }
+        Some(false)
+    };
+    (0..3).find_map(|_| climb()).unwrap_or(false)
+}
+
 /// The id in a path below `/proc/ID`.
 fn process_in(path: &Path) -> Option<i32> {
     path.strip_prefix("/proc").ok()?.iter().next()?.to_str()?.parse().ok()
 }
 
 impl Broker {
-    /// Whether a process or thread, as `/proc` numbers it, descends from the supervisor.
     fn is_in_run(&self, id: i32) -> bool {
-        // An ancestor may exit during the climb, and then its children have a new parent.
-        let climb = || {
-            let mut process = id;
-            while process > 0 {
-                process = parent_of(process)?;
-                if process == self.callers.supervisor {
-                    return Some(true);
-                }
-            }
-            Some(false)
-        };
-        (0..3).find_map(|_| climb()).unwrap_or(false)
+        descends(id, self.callers.supervisor)
     }
 
     /// Other processes' command lines often hold secrets.
@@ -88,6 +92,13 @@ impl Broker {
             return Err(if group < 0 { Errno::INVAL } else { Errno::PERM });
         }
         Ok(Answer::Continue)
+    }
+
+    /// A tracee that is stopped at its exit outlasts SIGKILL until its tracer goes (ptrace(2)). Two that held each other
+    /// would never end, so a process may hold only its descendants.
+    pub(super) fn hold_at_exit(&self, caller: &Caller, tracee: i32) -> Result<Answer> {
+        let tracee = self.callers.id_in_proc(nix::unistd::Pid::from_raw(tracee)).ok_or(Errno::SRCH)?;
+        if descends(tracee, caller.status()?.tgid) { Ok(Answer::Continue) } else { Err(Errno::PERM) }
     }
 
     /// `PTRACE_TRACEME` makes a tracer of the parent without asking it. A debugger has its own fork do that, before the

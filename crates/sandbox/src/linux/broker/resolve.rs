@@ -2,6 +2,7 @@
 //!
 //! The kernel is never asked to follow a link, as it would take `/proc/self` for the supervisor.
 
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::fs::{File, Metadata};
 use std::io;
@@ -20,6 +21,8 @@ use crate::Refused;
 
 /// The kernel's own limit.
 const MAX_LINKS: u32 = 40;
+/// Stands for the path of a file on another run's mounts or the host's, whose name there says nothing here.
+const ELSEWHERE: &str = "/(another mount)";
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
 /// Where a path led.
@@ -47,18 +50,35 @@ impl Found {
         Ok((folder, OsString::from_iter([name.as_os_str(), if self.ends_with_slash { "/" } else { "" }.as_ref()])))
     }
 
+    pub fn is_on_another_mount(&self) -> bool {
+        self.path.starts_with(ELSEWHERE)
+    }
+
     /// A pipe, a socket or a memfd: something that the run holds already, and that no rule is about.
     pub fn is_nameless(&self) -> bool {
-        self.place.is_none() && (self.path.is_relative() || self.path.as_os_str().as_bytes().starts_with(b"/memfd:"))
+        self.place.is_none() && is_no_files_path(&self.path)
     }
 }
 
-/// The supervisor's `/proc/self/fd`, through which a handle is named and opened.
-pub(super) struct Handles(OwnedFd);
+fn is_no_files_path(path: &Path) -> bool {
+    path.is_relative() || path.as_os_str().as_bytes().starts_with(b"/memfd:")
+}
+
+/// Names and opens the supervisor's handles.
+pub(super) struct Handles {
+    /// Its `/proc/self/fd`.
+    folder: OwnedFd,
+    /// The run's own mounts, if it has any. Another run can send code a descriptor on its own.
+    mounts: Option<HashSet<u64>>,
+}
 
 impl Handles {
-    pub fn new() -> io::Result<Self> {
-        Ok(Self(fs::open("/proc/self/fd", HANDLE, Mode::empty())?))
+    pub fn new(has_own_mounts: bool) -> io::Result<Self> {
+        let listing = has_own_mounts.then(|| std::fs::read("/proc/self/mountinfo")).transpose()?;
+        let ids = |listing: Vec<u8>| {
+            String::from_utf8_lossy(&listing).lines().filter_map(|line| line.split(' ').next()?.parse().ok()).collect()
+        };
+        Ok(Self { folder: fs::open("/proc/self/fd", HANDLE, Mode::empty())?, mounts: listing.map(ids) })
     }
 
     /// For a call that takes only a path.
@@ -67,15 +87,21 @@ impl Handles {
     }
 
     pub fn open(&self, handle: &File, flags: OFlags) -> Result<OwnedFd> {
-        fs::openat(&self.0, DecInt::from_fd(handle), flags | OFlags::CLOEXEC | OFlags::NOCTTY, Mode::empty())
+        fs::openat(&self.folder, DecInt::from_fd(handle), flags | OFlags::CLOEXEC | OFlags::NOCTTY, Mode::empty())
     }
 
     pub fn change_mode(&self, handle: &File, mode: Mode) -> Result<()> {
-        fs::chmodat(&self.0, DecInt::from_fd(handle), mode, fs::AtFlags::empty())
+        fs::chmodat(&self.folder, DecInt::from_fd(handle), mode, fs::AtFlags::empty())
     }
 
     fn path(&self, handle: &File) -> Result<PathBuf> {
-        Ok(OsString::from_vec(fs::readlinkat(&self.0, DecInt::from_fd(handle), Vec::new())?.into_bytes()).into())
+        let path = OsString::from_vec(fs::readlinkat(&self.folder, DecInt::from_fd(handle), Vec::new())?.into_bytes());
+        if let Some(mounts) = self.mounts.as_ref().filter(|_| !is_no_files_path(path.as_ref()))
+            && !mounts.contains(&fs::statx(handle, "", fs::AtFlags::EMPTY_PATH, fs::StatxFlags::MNT_ID)?.stx_mnt_id)
+        {
+            return Ok(ELSEWHERE.into());
+        }
+        Ok(path.into())
     }
 
     /// A file that was removed or replaced keeps the rule of the name that it had.
@@ -255,7 +281,7 @@ mod tests {
                 std::fs::write(folder.join("f"), "").unwrap();
                 ["l", "m"].iter().for_each(|link| symlink(spelt(targets.next().unwrap()), folder.join(link)).unwrap());
             }
-            let (handles, from) = (Handles::new().unwrap(), File::open(&top).unwrap());
+            let (handles, from) = (Handles::new(true).unwrap(), File::open(&top).unwrap());
             for (path, follow) in paths.iter().map(|(path, follow)| (spelt(path), *follow)) {
                 let flags = if follow { HANDLE } else { HANDLE | OFlags::NOFOLLOW };
                 let kernel = fs::openat(&from, &path, flags, Mode::empty()).map(|file| handles.path(&file.into()).unwrap());

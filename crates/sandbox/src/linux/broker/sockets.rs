@@ -13,12 +13,14 @@ use std::sync::{Arc, LazyLock, Mutex};
 use nix::sys::socket::{setsockopt, sockopt::BindToDevice};
 use rustix::fs::{AtFlags, fstat, statat};
 use rustix::io::Errno;
+use rustix::net::netlink::SocketAddrNetlink;
 use rustix::net::{self, AddressFamily, SendFlags, Shutdown, SocketAddrUnix, SocketFlags, SocketType};
 
 use super::caller::Thread;
 use super::resolve::{Handles, Named};
 use super::rules::Change;
 use super::{Answer, Broker, Caller, Result, errno};
+use crate::linux::landlock;
 use crate::linux::listeners::{Port, Token};
 use crate::lock::locked;
 
@@ -31,6 +33,9 @@ pub(super) enum Address {
     Ip(SocketAddr),
     Path(Named),
     Abstract(Vec<u8>),
+    /// A Unix socket's, for the kernel to choose.
+    Unnamed,
+    Netlink(SocketAddrNetlink),
     Other,
 }
 
@@ -52,6 +57,11 @@ impl Address {
                 from: libc::AT_FDCWD,
                 path: rest.iter().copied().take_while(|byte| *byte != 0).collect(),
             }),
+            (libc::AF_UNIX, []) => Self::Unnamed,
+            (libc::AF_NETLINK, &[_, _, a, b, c, d, e, f, g, h, ..]) => Self::Netlink(SocketAddrNetlink::new(
+                u32::from_ne_bytes([a, b, c, d]),
+                u32::from_ne_bytes([e, f, g, h]),
+            )),
             _ => Self::Other,
         })
     }
@@ -67,6 +77,8 @@ pub(super) enum Kind {
     Unix,
     Tcp,
     Udp,
+    /// For listing interfaces.
+    Netlink,
 }
 
 /// The broker's copy of one of code's sockets.
@@ -119,13 +131,14 @@ impl Held {
 }
 
 impl Broker {
-    /// The filter sends only Unix sockets here, and IP ones where the run has no network of its own.
+    /// The filter sends Unix sockets here, and the others where the run has no network of its own.
     pub(super) fn make_socket(&self, caller: &Caller) -> Result<Answer> {
         let [family, kind_and_flags, protocol, ..] = caller.arguments.map(|argument| argument as i32);
         let is_nonblocking = kind_and_flags & libc::SOCK_NONBLOCK != 0;
         let raw_type = kind_and_flags & !(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC);
         let kind = match (family, raw_type, protocol) {
             (libc::AF_UNIX, ..) => Kind::Unix,
+            (libc::AF_NETLINK, _, libc::NETLINK_ROUTE) => Kind::Netlink,
             (_, libc::SOCK_STREAM, 0 | libc::IPPROTO_TCP) => Kind::Tcp,
             (_, libc::SOCK_DGRAM, 0 | libc::IPPROTO_UDP) => Kind::Udp,
             _ => return Err(Errno::PROTONOSUPPORT),
@@ -134,7 +147,7 @@ impl Broker {
         let (family, raw_type) =
             (AddressFamily::from_raw(family as u16), SocketType::from_raw(raw_type.cast_unsigned()));
         let socket = net::socket_with(family, raw_type, flags, None)?;
-        if kind != Kind::Unix {
+        if matches!(kind, Kind::Tcp | Kind::Udp) {
             setsockopt(&socket, BindToDevice, &"lo".into()).map_err(|error| errno(error.into()))?;
         }
         if kind == Kind::Udp {
@@ -155,39 +168,52 @@ impl Broker {
         Ok(Answer::Sent)
     }
 
-    /// Left to the kernel, a bind can make a name only in a private folder, and take only an address on loopback.
+    /// Only in a network namespace is a bind left to the kernel, which lets it make a name only in a private folder.
     pub(super) fn bind(&self, caller: &Caller) -> Result<Answer> {
-        let Some(copy) = self.sockets.find(caller)? else { return Ok(Answer::Continue) };
-        self.sockets.release_closed();
-        let answer = match (Address::read(caller)?, copy.kind) {
-            (Address::Path(named), Kind::Unix) => self.bind_path(caller, &copy, &named)?,
-            (Address::Abstract(name), Kind::Unix) => {
-                net::bind(&copy.socket, &self.abstract_address(name)?).map(|()| Answer::Done)?
-            }
-            (Address::Ip(address), Kind::Tcp | Kind::Udp) => self.bind_ip(&copy, address).map(|()| Answer::Done)?,
-            _ => Answer::Continue,
+        let Some(copy) = self.sockets.find(caller)? else {
+            return if self.is_isolated() { Ok(Answer::Continue) } else { Err(Errno::INVAL) };
         };
+        self.sockets.release_closed();
+        match (Address::read(caller)?, copy.kind) {
+            (Address::Path(named), Kind::Unix) => self.bind_path(caller, &copy, &named),
+            (Address::Abstract(name), Kind::Unix) => net::bind(&copy.socket, &self.abstract_address(name)?),
+            (Address::Unnamed, Kind::Unix) => net::bind(&copy.socket, &SocketAddrUnix::new_unnamed()),
+            (Address::Ip(address), Kind::Tcp | Kind::Udp) => self.bind_ip(&copy, address),
+            (Address::Netlink(address), Kind::Netlink) => net::bind(&copy.socket, &address),
+            _ => Err(Errno::INVAL),
+        }?;
         locked(&self.sockets.0).insert(copy.inode, Twin { is_bound: true, ..copy });
-        Ok(answer)
+        Ok(Answer::Done)
     }
 
-    fn bind_path(&self, caller: &Caller, copy: &Twin, named: &Named) -> Result<Answer> {
+    /// Programs ask a socket for its path, so it is bound by its real one, where that fits. Code could put a link on
+    /// the way only if the folder holds no exception, and then Landlock keeps the new name below that folder.
+    fn bind_path(&self, caller: &Caller, copy: &Twin, named: &Named) -> Result<()> {
         let taken = |error| if error == Errno::EXIST { Errno::ADDRINUSE } else { error };
         let found = self.new_name(caller, named, Change::NewFile).map_err(taken)?;
-        // Bound by the kernel, the socket knows its own path, which Python's multiprocessing asks it for.
-        if self.rules.private_folder(&found.path).is_some() && self.rules.shared_memory_path(&named.path).is_none() {
-            return Ok(Answer::Continue);
-        }
         let (folder, name) = found.name_in_folder()?;
-        let path = Handles::alias(folder).join(name);
-        caller.with_umask(|| net::bind(&copy.socket, &SocketAddrUnix::new(&path)?))?;
-        let made = path.symlink_metadata().map_err(errno)?;
-        self.parts.registry.enter(Token::of_file(&made)).map(|()| Answer::Done).map_err(errno)
+        let pinned = Handles::alias(folder).join(name);
+        let address = SocketAddrUnix::new(&found.path).or_else(|_| SocketAddrUnix::new(&pinned))?;
+        let socket = &copy.socket;
+        let bind = || {
+            landlock::make_sockets_only_below(folder.as_fd())
+                .map_or(Err(Errno::ACCESS), |()| net::bind(socket, &address))
+        };
+        caller.with_umask(|| {
+            std::thread::scope(|scope| {
+                std::thread::Builder::new().spawn_scoped(scope, bind).map_err(errno)?.join().unwrap_or(Err(Errno::IO))
+            })
+        })?;
+        self.parts.registry.enter(Token::of_file(&pinned.symlink_metadata().map_err(errno)?)).map_err(errno)
     }
 
     fn bind_ip(&self, copy: &Twin, address: SocketAddr) -> Result<()> {
         if !is_loopback(address) {
             return Err(Errno::ADDRNOTAVAIL);
+        }
+        if copy.kind == Kind::Udp && address.port() != 0 {
+            // Sharing a port would take a service's datagrams. A socket that offers no sharing finds out.
+            UdpSocket::bind(address).map_err(errno)?;
         }
         if copy.kind == Kind::Tcp && address.port() != 0 {
             // Code may not pose as a service that it is allowed to reach, nor share a port with one of the host's.
