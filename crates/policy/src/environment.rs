@@ -25,9 +25,7 @@ impl Policy {
         }
         variables.insert("LANG".into(), if cfg!(target_os = "macos") { "en_US.UTF-8" } else { "C.UTF-8" }.into());
         variables.extend(self.toolchains().variables.clone());
-        for stand_in in self.stand_ins(plan, can) {
-            variables.insert(stand_in.variable.into(), text(&folders.cache.join(stand_in.folder())));
-        }
+        variables.extend(self.stand_ins(plan, can).flat_map(|stand_in| stand_in.variables(&folders.cache)));
         for build in self.redirected_builds(plan, can) {
             variables.insert(build.variable.clone(), in_private_folders(&build.value, folders));
         }

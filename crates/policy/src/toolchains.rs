@@ -100,7 +100,8 @@ impl Finder<'_> {
             .map(|parts| self.vet_all(expand(&root, parts)));
         let whole = Some(&root).filter(|root| read.contains(root) && root.is_dir());
         prefixes.iter().chain(whole).for_each(|prefix| self.guard_settings_of(prefix));
-        if let (Some(variable), Some(private)) = (&layout.variable, &layout.private) {
+        if let Some(private) = &layout.private {
+            let variable = layout.variable.as_deref();
             self.found.stand_ins.push(StandIn { root, variable, caches: caches.clone(), private });
         }
         self.found.read.extend(read);

@@ -39,6 +39,7 @@ pub(crate) struct Layout {
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Private {
     pub folder: PathBuf,
+    pub set: BTreeMap<String, String>,
     pub linked: Vec<String>,
     pub copied: Vec<PathBuf>,
     pub skipped: Vec<String>,

@@ -10,7 +10,7 @@ use crate::{Capabilities, Policy, wildcard};
 pub struct StandIn {
     /// The user's folder, as a real path.
     pub root: PathBuf,
-    pub(crate) variable: &'static str,
+    pub(super) variable: Option<&'static str>,
     pub(super) caches: Vec<PathBuf>,
     pub(super) private: &'static Private,
 }
@@ -19,6 +19,13 @@ impl StandIn {
     /// Below the private cache.
     pub fn folder(&self) -> &Path {
         &self.private.folder
+    }
+
+    /// What sends the tool there. `cache` is the private cache, as code sees it.
+    pub(crate) fn variables(&self, cache: &Path) -> Vec<(String, String)> {
+        let folder = cache.join(self.folder()).display().to_string();
+        let others = self.private.set.iter().map(|(name, value)| (name.clone(), value.replace("{folder}", &folder)));
+        others.chain(self.variable.map(|name| (name.into(), folder.clone()))).collect()
     }
 
     /// What there is of the linked parts below `top`, which is the root or the stand-in, as relative paths.
