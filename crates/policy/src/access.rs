@@ -185,6 +185,9 @@ fn words_for(reason: Reason) -> &'static str {
         Reason::BehindHiddenLink => "is the target of a hidden link, so filesystem.read cannot open it",
         Reason::PinnedLink => "is a link that the policy relies on",
         Reason::HoldsCredentials => "holds credentials, so code gets at most a copy without them",
+        Reason::UnreachablePython => {
+            "is read-only, as its virtual environment's Python lies outside the sandbox and tools would replace it"
+        }
         Reason::HostSocket => "is a socket of the host, which code may not use",
         Reason::Unlistable => "cannot be listed, so it is hidden; give yourself access with chmod",
     }

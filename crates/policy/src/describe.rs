@@ -75,9 +75,6 @@ impl Policy {
             .collect();
         let withheld = self.gather_credentials().withheld;
         warnings.extend(withheld.iter().map(|refusal| format!("{} {}", refusal.subject, refusal.reason)));
-        if self.git == super::GitAccess::Write {
-            warnings.push("filesystem.git = \"write\" lets code rewrite or delete the repository's history".into());
-        }
         if self.host_loopback && cfg!(target_os = "macos") {
             warnings.push("network.host_loopback lets code reach every service on your machine's loopback".into());
         }

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use ctxbox_sandbox::PrivateFolders;
 
-use super::plan::{Access, Plan};
+use super::links::Links;
+use super::plan::{Access, Plan, Reason};
 use super::settings::Difference;
 use super::system::{BuildFolder, SYSTEM};
 use super::toolchains::KNOWN;
@@ -47,12 +48,13 @@ impl Policy {
     }
 
     /// Makes the nearest virtual environment active, and puts the project's other programs after the user's.
-    pub fn activate(&self, variables: &mut BTreeMap<String, String>, working_folder: &Path) {
+    /// `first` is a folder of programs that comes before all.
+    pub fn activate(&self, variables: &mut BTreeMap<String, String>, working_folder: &Path, first: Option<PathBuf>) {
         let environment =
             self.nearest_first(working_folder, &KNOWN.environments).into_iter().find(|it| is_environment(it));
         let others = self.nearest_first(working_folder, &KNOWN.project_programs).into_iter().filter(|it| it.is_dir());
         let folders = environment.iter().map(|it| it.join("bin")).chain(self.search_path().iter().cloned());
-        variables.insert("PATH".into(), joined(folders.chain(others)));
+        variables.insert("PATH".into(), joined(first.into_iter().chain(folders).chain(others)));
         variables.extend(environment.map(|it| ("VIRTUAL_ENV".into(), it.display().to_string())));
     }
 
@@ -86,6 +88,32 @@ impl Policy {
                  filesystem.write"
             );
             Difference { text, programs: build.programs.clone(), matters_on_failure: false }
+        })
+    }
+
+    /// What code cannot reach on the way to a virtual environment's Python. Code can have made the link, so it grants
+    /// nothing.
+    pub(crate) fn unreachable_python(&self, environment: &Path) -> Option<PathBuf> {
+        let mut links = Links::default();
+        let python = links.follow(&environment.join("bin/python"), |_| false).filter(|python| python.is_file())?;
+        let ways = links.0.into_keys().filter(|link| !self.toolchains().links.0.contains_key(link));
+        // What is hidden is no Python of the user's: it lies in the private folders, for one.
+        [python].into_iter().chain(ways).find(|it| self.check_read(it).is_err() && self.check_not_hidden(it).is_ok())
+    }
+
+    /// A word on each virtual environment that cannot be used.
+    pub fn unusable_environments(&self, plan: &Plan) -> impl Iterator<Item = Difference> {
+        let guarded = plan.entries.iter().filter(|entry| entry.reason == Some(Reason::UnreachablePython));
+        guarded.filter_map(|entry| {
+            let python = self.unreachable_python(&entry.path)?;
+            let prefix = python.parent().filter(|folder| folder.ends_with("bin")).and_then(Path::parent);
+            let refusal = self.why(plan, prefix.unwrap_or(&python), false).err()?;
+            let text = format!(
+                "{} cannot be used, for want of its Python: {}",
+                self.shown(&entry.path),
+                refusal.explanation()
+            );
+            Some(Difference { text, programs: Vec::new(), matters_on_failure: true })
         })
     }
 

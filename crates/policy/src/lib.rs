@@ -44,6 +44,7 @@ use std::sync::{Arc, OnceLock};
 pub use commands::{CommandError, ShellCommand, shell_commands};
 pub use ctxbox_sandbox::{Capabilities, Limits, PrivateFolders, Tier};
 pub use file::{GitAccess, HookSettings, PrivateAddresses, ProjectAccess, SecretFiles, StoreSettings, UndoSettings};
+pub use git::GitHome;
 pub use open::{OpenError, Opened};
 pub use pattern::escape as escape_path;
 pub use refusal::{Refusal, Remedy};

@@ -16,6 +16,7 @@ pub(super) struct System {
     pub owner_checked: Vec<String>,
     pub protected: Vec<PathBuf>,
     pub worktrees: PathBuf,
+    pub made_by_rename: Vec<String>,
     pub protected_in_git: Vec<PathBuf>,
     pub git_folders: Vec<PathBuf>,
     pub stores: Vec<PathBuf>,

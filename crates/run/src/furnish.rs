@@ -14,6 +14,8 @@ use ctxbox_sandbox::nofollow;
 use ctxbox_sandbox::paths::real_path;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags};
 
+const PRIVATE: Mode = Mode::RUSR.union(Mode::WUSR);
+
 /// What one session has been given so far.
 #[derive(Default)]
 pub(crate) struct Furnished {
@@ -32,7 +34,8 @@ impl Furnished {
         let mut failures = Vec::new();
         for (path, content) in files {
             let is_current = given.get(&path) == Some(&content) && path.symlink_metadata().is_ok();
-            if !is_current && let Err(cause) = replace(&path, &content[..]) {
+            let mode = if content.starts_with(b"#!") { Mode::RWXU } else { PRIVATE };
+            if !is_current && let Err(cause) = replace(&path, &content[..], mode) {
                 let name = path.strip_prefix(home).unwrap_or(&path).display();
                 let text = format!("~/{name} does not apply, as it cannot be put in the private home: {cause}");
                 failures.push(Difference { text, programs: Vec::new(), matters_on_failure: false });
@@ -66,7 +69,7 @@ impl Furnished {
             if changed(&source) > changed(&copy)
                 && let Ok(opened) = policy.open(&source)
             {
-                drop(replace(&copy, opened.file));
+                drop(replace(&copy, opened.file, PRIVATE));
             }
         }
     }
@@ -98,11 +101,11 @@ fn remove(path: &Path) -> io::Result<()> {
     Ok(rustix::fs::unlinkat(folder, name, AtFlags::empty())?)
 }
 
-fn replace(path: &Path, mut content: impl Read) -> io::Result<()> {
+fn replace(path: &Path, mut content: impl Read, mode: Mode) -> io::Result<()> {
     let (folder, name) = folder_of(path)?;
     // A file that is there can be a hard link.
     let _ = rustix::fs::unlinkat(&folder, name, AtFlags::empty());
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let mut file = File::from(rustix::fs::openat(folder, name, flags, Mode::from(0o600))?);
+    let mut file = File::from(rustix::fs::openat(folder, name, flags, mode)?);
     io::copy(&mut content, &mut file).map(drop)
 }

@@ -115,8 +115,10 @@ impl Prepared {
     pub fn start(mut self, script: Script, code: &str, timeout: Option<Duration>) -> anyhow::Result<Running> {
         let mut start = Start { arguments: script.arguments, files: script.files, timeout, ..Start::default() };
         start.links = script.links.into_iter().map(|(path, target)| Link { path, target }).collect();
-        self.differences = self.furnish(&mut start);
-        self.policy.activate(&mut self.environment, &self.working_folder);
+        let (home, can) = (self.private_folders().1.home, self.sandbox.setup.capabilities());
+        let git = locked(&self.caller.state.planner).git_home(&self.policy, self.plan(), can, &home)?;
+        self.differences = [self.furnish(&mut start, git.files), git.differences].concat();
+        self.policy.activate(&mut self.environment, &self.working_folder, git.programs);
         for (name, value) in script.environment {
             // A search path that the user passes on comes after ours.
             let passed = self.environment.get(&name).filter(|_| name.ends_with("PATH") || name.ends_with("LIB"));
@@ -134,11 +136,12 @@ impl Prepared {
     }
 
     /// Fills the private home and cache.
-    fn furnish(&self, start: &mut Start) -> Vec<Difference> {
+    fn furnish(&self, start: &mut Start, for_git: Vec<(PathBuf, Vec<u8>)>) -> Vec<Difference> {
         let (policy, plan, can) = (&self.policy, self.plan(), self.sandbox.setup.capabilities());
         let (on_host, seen) = self.private_folders();
         let (mut files, mut differences) = policy.home_files(&seen);
-        files.push((".gitconfig".into(), locked(&self.caller.state.planner).git_identity().into()));
+        files.extend(for_git);
+        differences.extend(policy.unusable_environments(plan));
         let granted = &self.grant.home_files;
         files.retain(|(name, _)| granted.iter().all(|(credential, _)| credential != name));
         // A credential's copy lasts as long as the run. The home folder, which outlasts it, gets only a link.

@@ -129,7 +129,8 @@ impl Runner {
         let (cache_layers, layers_lock) = online.then(|| claim_layers(&cache)).flatten().unzip();
 
         if !read_only {
-            crate::write_paths::create(policy, can)?;
+            let notes = crate::write_paths::create(policy, can)?;
+            locked(&state.notices).extend(notes);
         }
         let make_setup = || -> anyhow::Result<Setup> {
             let mut planner = locked(&state.planner);

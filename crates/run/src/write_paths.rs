@@ -8,11 +8,19 @@ use ctxbox_policy::Policy;
 use ctxbox_sandbox::plan::Kind;
 use ctxbox_sandbox::{Capabilities, nofollow};
 
-pub(crate) fn create(policy: &Policy, can: Capabilities) -> anyhow::Result<()> {
+/// Gives a note on each path whose kind had to be guessed.
+pub(crate) fn create(policy: &Policy, can: Capabilities) -> anyhow::Result<Vec<String>> {
+    let mut notes = Vec::new();
     for (path, kind) in policy.missing_write_paths(can) {
         nofollow::open_folder(rustix::fs::CWD, Path::new("/"))
             .and_then(|top| nofollow::create(top, &path, kind == Kind::Folder))
             .with_context(|| format!("cannot create {}, which filesystem.write covers", path.display()))?;
+        let (made, other) = match kind {
+            Kind::File => ("file", "a folder, end its name with /"),
+            _ if policy.is_named_as_folder(&path) => continue,
+            _ => ("folder", "a file, create it first"),
+        };
+        notes.push(format!("note: {} did not exist, and was made as a {made}; for {other}", policy.shown(&path)));
     }
-    Ok(())
+    Ok(notes)
 }

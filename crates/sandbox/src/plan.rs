@@ -55,6 +55,8 @@ pub enum Reason {
     /// It is a link on the way to a denied path or to the data folder.
     PinnedLink,
     HoldsCredentials,
+    /// It is a virtual environment whose Python code cannot read.
+    UnreachablePython,
     HostSocket,
     Unlistable,
 }
@@ -121,12 +123,38 @@ pub struct Link {
     pub target: PathBuf,
 }
 
+/// A git folder that code may write, within the broker's rules for git.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Repository {
+    #[serde(with = "os_path")]
+    pub folder: PathBuf,
+    /// Where the paths of its index start.
+    #[serde(with = "os_path")]
+    pub checkout: PathBuf,
+    /// The length of an object's id.
+    pub id_bytes: usize,
+    /// Whether the settings of branches may change, although the file has a read-only entry.
+    pub may_change_settings: bool,
+}
+
+/// A writable entry in a read-only folder, which code may still remove and make again.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Output {
+    #[serde(with = "os_path")]
+    pub path: PathBuf,
+    /// The folder comes back, empty, as soon as it is removed.
+    pub is_remade: bool,
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Plan {
     /// Sorted, so that a folder comes right before what is below it.
     pub entries: Vec<Entry>,
     /// The host's links on the way to the entries, such as `/bin`.
     pub links: Vec<Link>,
+    /// Sorted. Only a sandbox with a broker gets these two lists.
+    pub repositories: Vec<Repository>,
+    pub outputs: Vec<Output>,
     /// The entries that stand between code and a protected name. If one goes, its mount goes with it.
     #[serde(skip)]
     pub guards: BTreeSet<PathBuf>,

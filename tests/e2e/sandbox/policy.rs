@@ -13,7 +13,7 @@ fn an_edit_to_the_policy_applies_to_the_next_call() {
     let mut server = world.set("MY_SETTING", "passed").server();
     let code = "cat ~/notes/*; echo $MY_SETTING; echo x > ~/out/a";
     server.shell(code).lacks(CANARY).lacks("passed\n");
-    world.policy("[filesystem]\nread = [\"~/notes/*.log\"]\nwrite = [\"~/out\"]\n[env]\npass = [\"MY_*\"]");
+    world.policy("[filesystem]\nread = [\"~/notes/*.log\"]\nwrite = [\"~/out/\"]\n[env]\npass = [\"MY_*\"]");
     assert_eq!(server.shell(code).text, format!("{CANARY}passed\n"));
     assert_eq!(world.read("~/out/a"), "x\n");
     world.policy("");

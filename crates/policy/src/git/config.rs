@@ -19,6 +19,7 @@ pub(crate) struct RepositorySettings {
     pub hooks: Vec<String>,
     /// These need not exist.
     pub included: Vec<PathBuf>,
+    pub uses_sha256: bool,
 }
 
 impl RepositorySettings {
@@ -27,6 +28,7 @@ impl RepositorySettings {
         let mut pending = vec![git_folder.join("config"), git_folder.join("config.worktree")];
         while let Some(file) = pending.pop() {
             let Some(settings) = Settings::read(&file) else { continue };
+            found.uses_sha256 |= settings.values("extensions", "objectFormat").iter().any(|format| format == "sha256");
             found.hooks.extend(settings.values("core", "hooksPath"));
             for path in ["include", "includeIf"].iter().flat_map(|section| settings.values(section, "path")) {
                 let path = host.expand(&path, file.parent().unwrap_or(git_folder));

@@ -2,6 +2,7 @@
 
 mod config;
 mod folders;
+mod home;
 mod program;
 
 use std::ffi::OsStr;
@@ -11,15 +12,14 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use config::{RepositorySettings, submodules};
 pub(crate) use folders::{folders_behind, linked_folders, main_checkout, worktrees};
+pub use home::GitHome;
+pub(crate) use home::Sources;
 pub(crate) use program::PATIENCE;
 
 use crate::plan::{Identity, PlanError};
 use crate::{Policy, scrub};
 use ctxbox_sandbox::nofollow;
-use ctxbox_sandbox::paths::real_path;
 
-/// Enough to commit as the user and to see the files as they do.
-const SHARED_KEYS: [&str; 5] = ["user.name", "user.email", "init.defaultbranch", "core.autocrlf", "core.eol"];
 /// About 400,000 entries. A longer reflog is not checked, and code sees it empty.
 const MAX_REFLOG_BYTES: u64 = 64 << 20;
 
@@ -46,8 +46,6 @@ pub enum Scope {
 #[derive(Default)]
 pub(crate) struct HostSettings {
     pub listing: Vec<Setting>,
-    /// The text of a `.gitconfig` for the sandbox's home.
-    pub identity: String,
     /// The hooks folder and every settings file, included ones too.
     pub guarded: Vec<PathBuf>,
     stamps: Vec<(PathBuf, Option<Identity>)>,
@@ -59,15 +57,9 @@ impl HostSettings {
         let output = program::run(policy, &["config", "--list", "-z", "--show-scope", "--show-origin"], &[])?;
         let fields: Vec<_> = output.split(|byte| *byte == 0).collect();
         let listing: Vec<_> = fields.as_chunks().0.iter().filter_map(|fields| Setting::parse(fields, root)).collect();
-        // Root in a container often works on another user's checkout, and inside the sandbox that is harmless.
-        let (mut identity, mut guarded) = ("[safe]\ndirectory = *\n".to_owned(), Vec::new());
-        for Setting { scope, file, key, value } in &listing {
-            let may_share = || *scope != Scope::Repository || policy.check_read(&real_path(file)).is_ok();
-            let shared = key.split_once('.').filter(|_| SHARED_KEYS.contains(&key.as_str()) && may_share());
-            if let Some((section, name)) = shared {
-                let quoted = value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
-                identity += &format!("[{section}]\n{name} = \"{quoted}\"\n");
-            } else if key == "core.hookspath" && !value.is_empty() {
+        let mut guarded = Vec::new();
+        for Setting { file, key, value, .. } in &listing {
+            if key == "core.hookspath" && !value.is_empty() {
                 guarded.push(host.expand(value, root));
             } else if key.starts_with("include") && key.ends_with(".path") {
                 guarded.push(host.expand(value, file.parent().unwrap_or(root)));
@@ -78,7 +70,7 @@ impl HostSettings {
         guarded.dedup();
         let usual = [root.join(".git"), root.join(".git/config"), host.home.join(".gitconfig")];
         let stamps = guarded.iter().cloned().chain(usual).map(|path| (path.clone(), stamp(&path))).collect();
-        Ok(Self { listing, identity, guarded, stamps })
+        Ok(Self { listing, guarded, stamps })
     }
 
     pub fn is_current(&self) -> bool {
@@ -100,7 +92,7 @@ impl Setting {
     }
 }
 
-fn stamp(path: &Path) -> Option<Identity> {
+pub(crate) fn stamp(path: &Path) -> Option<Identity> {
     path.metadata().ok().map(|found| Identity::of(&found))
 }
 

@@ -9,7 +9,7 @@ mod tests;
 
 use std::path::Path;
 
-pub use ctxbox_sandbox::plan::{Access, Entry, Identity, Kind, Link, Plan, Reason};
+pub use ctxbox_sandbox::plan::{Access, Entry, Identity, Kind, Link, Plan, Reason, Repository};
 pub use planner::{Additions, PlanError, Planner};
 
 use crate::rules::Denial;

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use super::resolve::{MAX_ENTRIES, resolve};
 use super::{Access, Identity, Kind, Plan};
-use crate::git::{self, HostSettings};
+use crate::git::{self, GitHome, HostSettings};
 use crate::survey::{Fact, Node, Survey, Surveyor};
+use crate::system::SYSTEM;
 use crate::{Capabilities, GitAccess, Policy, ProjectAccess, Refusal};
 use ctxbox_sandbox::paths::real_path;
 
@@ -44,6 +45,10 @@ pub struct Additions {
 pub struct Planner {
     surveyor: Option<Surveyor>,
     git: HostSettings,
+    /// The hidden files that git tracks.
+    tracked: Vec<PathBuf>,
+    /// The hidden paths and git's index, when git was last asked that.
+    tracked_as_of: (Vec<PathBuf>, Option<Identity>),
 }
 
 impl Planner {
@@ -55,16 +60,7 @@ impl Planner {
         run: &Additions,
         again: bool,
     ) -> Result<Plan, PlanError> {
-        let plan = resolve(policy, &self.survey(policy, run, again)?, can, run)?;
-        if policy.git == GitAccess::Write
-            && !run.read_only
-            && let Some(file) = policy.hidden_but_tracked(&plan)?.first()
-        {
-            let reason = "is hidden but tracked, so a commit would record it as emptied; untrack it, name it in \
-                          filesystem.read, or set filesystem.git = \"read\"";
-            return Err(policy.refusal(file, reason).into());
-        }
-        Ok(plan)
+        resolve(policy, &self.survey(policy, run, again)?, can, run)
     }
 
     /// The plan that a run would get, once its missing write paths are made.
@@ -98,14 +94,23 @@ impl Planner {
         self.surveyor.iter().flat_map(Surveyor::secret_files).collect()
     }
 
-    /// The host's git settings for the project as of the last plan, in the order that git reads them.
-    pub fn git_listing(&self) -> &[git::Setting] {
-        &self.git.listing
-    }
-
-    /// A `.gitconfig` with the user's name and nothing that could hold a secret, as of the last plan.
-    pub fn git_identity(&self) -> &str {
-        &self.git.identity
+    /// What git needs in the private home, for a run with the last plan. `home` is as code sees it.
+    pub fn git_home(
+        &mut self,
+        policy: &Policy,
+        plan: &Plan,
+        can: Capabilities,
+        home: &Path,
+    ) -> Result<GitHome, PlanError> {
+        let hidden = plan.below(&policy.root).filter(|entry| entry.access == Access::Hidden);
+        let hidden: Vec<_> = hidden.map(|entry| entry.path.clone()).filter(|_| policy.git != GitAccess::None).collect();
+        let index = hidden.first().and_then(|_| git::folders_behind(&policy.root.join(".git")).pop());
+        let state = (hidden, index.and_then(|folder| git::stamp(&folder.join("index"))));
+        if state != self.tracked_as_of {
+            self.tracked = if state.1.is_some() { policy.hidden_but_tracked(plan)? } else { Vec::new() };
+            self.tracked_as_of = state;
+        }
+        Ok(GitHome::new(&git::Sources { policy, plan, can, settings: &self.git.listing, tracked: &self.tracked, home }))
     }
 }
 
@@ -121,7 +126,7 @@ impl Policy {
     }
 
     /// What has to be made before a run, as only what exists can be mounted or granted. A name with an extension is
-    /// taken for a file.
+    /// taken for a file, unless it was written with a slash at its end.
     pub fn missing_write_paths(&self, can: Capabilities) -> Vec<(PathBuf, Kind)> {
         if self.check_root().is_err() {
             return Vec::new();
@@ -133,7 +138,9 @@ impl Policy {
         let granted = self.write.iter().filter(|grant| grant.is_literal()).map(|grant| &grant.base);
         let wanted =
             granted.filter(|path| is_missing(path) && !code_can_create(path) && self.why_writable(path).is_ok());
-        let kind = |path: &Path| if path.extension().is_some() { Kind::File } else { Kind::Folder };
+        let kind = |path: &Path| {
+            if path.extension().is_some() && !self.is_named_as_folder(path) { Kind::File } else { Kind::Folder }
+        };
         let mut missing: Vec<_> = wanted.map(|path| (path.clone(), kind(path))).collect();
         // The user's policy is trusted, so code must not be the one to make its folder, even for a moment.
         let config = real_path(&self.host.config_dir);
@@ -142,6 +149,20 @@ impl Policy {
             missing.push((config, Kind::Folder));
         }
         missing
+    }
+
+    /// Whether a grant for writing says that `path` is a folder, or the name is a well-known one.
+    pub fn is_named_as_folder(&self, path: &Path) -> bool {
+        self.write.iter().any(|grant| grant.base == path && grant.rule.trim_end_matches('"').ends_with('/'))
+            || SYSTEM.made_by_rename.iter().any(|name| path.ends_with(name))
+    }
+
+    /// The folder that a tool meant to make, if `path` is the temporary name that it first gives it.
+    pub fn final_name(path: &Path) -> Option<PathBuf> {
+        let name = path.file_name()?.to_str()?;
+        let is_random = |ending: &str| ending.len() == 6 && ending.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        let meant = SYSTEM.made_by_rename.iter().find(|meant| name.strip_prefix(*meant).is_some_and(is_random))?;
+        Some(path.with_file_name(meant))
     }
 
     /// The system folders alone, which is enough to start a shell.

@@ -6,7 +6,9 @@ use std::path::Path;
 use super::{Access, Additions, Entry, Kind, Link, Plan, PlanError, Reason};
 use crate::rules::Traits;
 use crate::survey::{Fact, Node, Survey};
+use crate::system::SYSTEM;
 use crate::{Capabilities, GitAccess, Policy};
+use ctxbox_sandbox::plan::Output;
 
 /// Each entry is a mount, and the kernel allows 100,000 of them in a namespace.
 pub(super) const MAX_ENTRIES: usize = 20_000;
@@ -27,7 +29,23 @@ pub(super) fn resolve(policy: &Policy, survey: &Survey, can: Capabilities, run: 
     plan.guards = guards.map(|entry| entry.path.clone()).collect();
     let unplanned = survey.links.0.iter().filter(|(path, _)| plan.governing(path).is_none());
     plan.links = unplanned.map(|(path, target)| Link { path: path.clone(), target: target.clone() }).collect();
+    if can.broker {
+        let is_writable = |path: &Path| plan.governing(path).is_some_and(|entry| entry.access == Access::Write);
+        let mut repositories: Vec<_> =
+            survey.repositories.iter().filter(|it| is_writable(&it.folder)).cloned().collect();
+        repositories.sort_by(|one, other| one.folder.cmp(&other.folder));
+        (plan.outputs, plan.repositories) = (outputs(policy, &plan), repositories);
+    }
     Ok(plan)
+}
+
+/// The paths that are granted for writing in a read-only project.
+fn outputs(policy: &Policy, plan: &Plan) -> Vec<Output> {
+    let granted = policy.write.iter().filter(|grant| grant.is_literal()).filter_map(|grant| plan.entry(&grant.base));
+    let is_output =
+        |entry: &&Entry| entry.access == Access::Write && plan.above(entry).is_some_and(|it| it.path == policy.root);
+    let is_remade = |path: &Path| SYSTEM.made_by_rename.iter().any(|name| path.ends_with(name));
+    granted.filter(is_output).map(|it| Output { path: it.path.clone(), is_remade: is_remade(&it.path) }).collect()
 }
 
 /// Grants come first, so that no grant can undo a restriction.

@@ -28,7 +28,7 @@ impl<'a> Gatherer<'a> {
     pub fn new(policy: &'a Policy, memory: &'a mut Memory) -> Self {
         let links = policy.links.0.iter().chain(&policy.toolchains().links.0);
         let links = Links(links.map(|(path, target)| (path.clone(), target.clone())).collect());
-        Self { policy, memory, survey: Survey { facts: Vec::new(), links } }
+        Self { policy, memory, survey: Survey { links, ..Survey::default() } }
     }
 
     pub fn grants(&mut self) {
@@ -69,9 +69,18 @@ impl<'a> Gatherer<'a> {
             match found {
                 Found::SecretName if !self.policy.hides_secret_files() => {}
                 Found::SecretName | Found::Notable | Found::Git => self.named(path),
+                Found::Environment => self.environment(path),
                 Found::Socket => self.note(path, Fact::Socket),
                 Found::Unlistable => self.note(path, Fact::Unlistable),
             }
+        }
+    }
+
+    /// uv and its like replace a virtual environment whose Python seems to be gone, and the user's packages with it.
+    fn environment(&mut self, marker: &Path) {
+        let folder = marker.parent().filter(|folder| self.policy.is_below_root(folder));
+        if let Some(folder) = folder.filter(|folder| self.policy.unreachable_python(folder).is_some()) {
+            self.guard(folder, Some(Reason::UnreachablePython), false);
         }
     }
 

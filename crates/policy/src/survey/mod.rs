@@ -17,7 +17,7 @@ use self::gather::Gatherer;
 use self::walk::{Found, Walk};
 use crate::git::HostSettings;
 use crate::links::Links;
-use crate::plan::{Additions, Identity, Kind, Reason};
+use crate::plan::{Additions, Identity, Kind, Reason, Repository};
 use crate::rules::Traits;
 use crate::{Policy, Refusal};
 
@@ -27,6 +27,8 @@ pub(crate) struct Survey {
     pub facts: Vec<(Node, Fact)>,
     /// The host's links on the way to what is granted.
     pub links: Links,
+    /// The project's own git folders, and those of the repositories inside it.
+    pub repositories: Vec<Repository>,
 }
 
 #[derive(Debug, Clone)]

@@ -9,7 +9,7 @@ use super::Fact;
 use super::gather::Gatherer;
 use super::walk::{Findings, Found};
 use crate::git::{self, HostSettings, RepositorySettings};
-use crate::plan::{Kind, Reason};
+use crate::plan::{Kind, Reason, Repository};
 use crate::system::SYSTEM;
 use crate::{GitAccess, Refusal};
 use ctxbox_sandbox::paths::real_path;
@@ -76,14 +76,31 @@ impl Gatherer<'_> {
             guarded.push(dot_git.to_owned());
         }
         // Any folder can be named in a pointer, so these facts only ever take access away.
-        for folder in git::folders_behind(dot_git).into_iter().filter(|folder| *folder != policy.root) {
+        let (folders, mut uses_sha256) = (git::folders_behind(dot_git), false);
+        for folder in folders.iter().filter(|folder| **folder != policy.root).cloned() {
             if !policy.root.starts_with(&folder) {
                 self.note(&folder, Fact::GitFolder);
             }
+            let settings = RepositorySettings::read(&policy.host, &folder);
+            uses_sha256 |= settings.uses_sha256;
             if policy.git == GitAccess::Write {
                 guarded.extend(SYSTEM.protected_in_git.iter().map(|name| folder.join(name)));
+                // It cuts history off, and the user's next `git gc` would remove what lies behind.
+                guarded.extend(Some(folder.join("shallow")).filter(|shallow| !shallow.exists()));
             }
-            let settings = RepositorySettings::read(&policy.host, &folder);
+            // Code can have written any pointer but the project's own.
+            if policy.git == GitAccess::Write && (is_own || folder == dot_git) {
+                let checkout = if folders.last() == Some(&folder) { Some(checkout) } else { folder.parent() };
+                let config = folder.join("config");
+                let is_denied =
+                    policy.deny_write.iter().chain(&policy.ask_write).any(|rule| rule.covers(&config, true));
+                self.survey.repositories.push(Repository {
+                    folder: folder.clone(),
+                    checkout: checkout.unwrap_or(&folder).to_owned(),
+                    id_bytes: if uses_sha256 { 32 } else { 20 },
+                    may_change_settings: !is_denied,
+                });
+            }
             let configured = settings.hooks.iter().map(|hooks| policy.host.expand(hooks, checkout));
             for hooks in configured.chain([folder.join("hooks")]) {
                 self.guard_linked_entries(&hooks, RUN_BY_GIT);

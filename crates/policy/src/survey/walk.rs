@@ -22,6 +22,8 @@ pub(super) enum Found {
     /// A file with a secret's usual name, to which no other rule applies.
     SecretName,
     Git,
+    /// The file that marks a virtual environment.
+    Environment,
     Socket,
     Unlistable,
 }
@@ -131,7 +133,9 @@ impl Walk {
     ) {
         let is_private = may_be_setting && sort != Sort::Link && is_private_setting(&path);
         let found = match by_name(name, sort) {
-            None | Some(Found::SecretName) if is_private || matches_any(globs, &path) => Some(Found::Notable),
+            None | Some(Found::SecretName | Found::Environment) if is_private || matches_any(globs, &path) => {
+                Some(Found::Notable)
+            }
             found => found,
         };
         let is_closed = || match found {
@@ -148,6 +152,7 @@ fn by_name(name: &OsStr, sort: Sort) -> Option<Found> {
     match sort {
         _ if name.eq_ignore_ascii_case(".git") => Some(Found::Git),
         Sort::Socket => Some(Found::Socket),
+        Sort::File if name == "pyvenv.cfg" => Some(Found::Environment),
         _ if env_name(name).is_some() => Some(Found::Notable),
         Sort::File | Sort::Link if is_secret_name(name) => Some(Found::SecretName),
         _ => None,
