@@ -33,7 +33,7 @@ pub(super) struct PathPattern {
     /// Compiled on first use, as a hook rarely needs it.
     matcher: OnceLock<GlobMatcher>,
     /// The glob ended in `/` or `/**`, so a file of that name is not meant.
-    is_of_folders: bool,
+    pub is_of_folders: bool,
     /// What the rule does not name after all. As in gitignore, nothing is let out of a folder that it does name.
     pub except: Arc<Vec<PathPattern>>,
     /// Paths that the rule does not cover merely because it names a folder above them.

@@ -44,7 +44,7 @@ pub use network::Network;
 pub use platform::confine_self;
 pub use probe::{NoTier, Probe, Support};
 pub use process::{Event, Output, Sandbox};
-pub use refused::Refused;
+pub use refused::{GitRule, Refused};
 pub use scratch::{PrivateFolders, Scratch};
 pub use sys::reset_child_signal;
 pub use tier::{Capabilities, Tier};

@@ -15,6 +15,8 @@ pub enum Refused {
     Write(#[serde(with = "os_path")] PathBuf),
     /// Moving a folder, or putting something in its place, while the plan singles out a path below it.
     Move(#[serde(with = "os_path")] PathBuf),
+    /// A change in a writable git folder that the user's git would suffer from.
+    Git(#[serde(with = "os_path")] PathBuf, GitRule),
     /// Connecting to a Unix socket that the session did not make.
     Socket(#[serde(with = "os_path")] PathBuf),
     /// Connecting to an address at which the session has no server.
@@ -23,4 +25,14 @@ pub enum Refused {
     Lookup(String),
     /// A system call that no policy allows.
     Call(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum GitRule {
+    History,
+    /// The index changes only by way of a lock file, and only to what the broker can read.
+    Index,
+    Settings,
+    /// The path would be staged as a repository.
+    Nested,
 }

@@ -63,6 +63,28 @@ impl Setup {
         self.landlock_abi >= 6
     }
 
+    /// The set-up as mounts and Landlock carry it out. They can neither let a name be replaced nor take part of a change,
+    /// so for outputs, git's settings and its reflogs the broker alone keeps to the plan.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn for_kernel(&self) -> Self {
+        use crate::plan::{Access, Entry};
+        let (plan, mut looser) = (&self.plan, self.clone());
+        let is_output = |entry: &Entry| plan.outputs.iter().any(|output| output.path == entry.path);
+        let holders: Vec<_> = plan.entries.iter().filter(|it| is_output(it)).filter_map(|it| plan.above(it)).collect();
+        let is_gits = |entry: &Entry| {
+            let mut names = plan.repositories.iter().filter_map(|it| entry.path.strip_prefix(&it.folder).ok());
+            let is_scrubbed = self.judges_reads && matches!(entry.access, Access::Replaced(_));
+            names.any(|name| {
+                (name.starts_with("logs") && is_scrubbed) || (name == "config" && entry.access == Access::Read)
+            })
+        };
+        looser.plan.entries.retain(|entry| !is_output(entry) && !is_gits(entry));
+        for entry in looser.plan.entries.iter_mut().filter(|entry| holders.iter().any(|it| it.path == entry.path)) {
+            entry.access = Access::Write;
+        }
+        looser
+    }
+
     /// The private folders as code sees them.
     pub fn seen_inside(&self) -> PrivateFolders {
         let home = PathBuf::from(super::PRIVATE_HOME);

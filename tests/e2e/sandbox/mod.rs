@@ -15,11 +15,15 @@ mod broker;
 #[cfg(target_os = "linux")]
 mod fallback;
 #[cfg(target_os = "linux")]
+mod git_write;
+#[cfg(target_os = "linux")]
 mod grants;
 #[cfg(target_os = "linux")]
 mod layers;
 #[cfg(target_os = "linux")]
 mod layouts;
+#[cfg(target_os = "linux")]
+mod outputs;
 #[cfg(target_os = "linux")]
 mod own_tools;
 #[cfg(target_os = "linux")]

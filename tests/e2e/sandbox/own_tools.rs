@@ -149,3 +149,17 @@ fn the_project_is_found_under_the_path_that_the_user_typed() {
     world.set("PWD", &typed);
     confined(&world, &format!("cat {}/README.md", typed.display())).holds("# App");
 }
+
+#[test]
+fn uv_never_replaces_an_environment_whose_python_is_out_of_reach() {
+    if is_missing(&["uv"]) {
+        return;
+    }
+    for world in both_tiers() {
+        world.write("api/pyproject.toml", "[project]\nname = \"api\"\nversion = \"1\"\nrequires-python = \">=3\"\n");
+        let own = "python3 -m venv --copies --without-pip ~/own; rm ~/own/pyvenv.cfg";
+        arrange(&world, &format!("{own}; cd api; uv sync -q --offline --python ~/own/bin/python3; touch .venv/mine"));
+        world.server().shell("cd api; uv run --offline true").holds("ctxbox allow read").holds("home/own");
+        assert!(world.path("api/.venv/mine").exists());
+    }
+}

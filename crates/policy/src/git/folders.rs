@@ -1,5 +1,8 @@
 //! Follows the pointers between checkouts and their git folders, as gitrepository-layout(5) describes them.
 
+use std::fs::Metadata;
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::config;
@@ -7,18 +10,23 @@ use crate::sources::text_of;
 use ctxbox_sandbox::nofollow;
 use ctxbox_sandbox::paths::real_path;
 
+const MAX_INDEX_BYTES: u64 = 256 << 20;
+/// A file that was edited since it was staged is not in the index as it is now.
+const FILES_TRIED: usize = 100;
+
 /// The checkout that a linked worktree belongs to. Any other is its own.
 pub(crate) fn main_checkout(checkout: &Path) -> PathBuf {
     let shared = linked_folders(checkout).into_iter().next().filter(|shared| shared.ends_with(".git"));
     shared.as_deref().and_then(Path::parent).unwrap_or(checkout).to_owned()
 }
 
-/// The folders behind a `.git` file at `root`, the shared one first. The pointer is project content, so each must
+/// The folders behind a `.git` file or link at `root`, the shared one first. The pointer is project content, so each must
 /// point back at `root`, which takes a write outside the project.
 pub(crate) fn linked_folders(root: &Path) -> Vec<PathBuf> {
     let is_repository = |folder: &Path| ["HEAD", "objects", "refs"].iter().all(|part| folder.join(part).exists());
     let pointer = root.join(".git");
     let own = read(&pointer).and_then(|text| resolve(root, text.strip_prefix("gitdir:")?));
+    let own = own.or_else(|| pointer.is_symlink().then(|| pointer.canonicalize().ok())?);
     let Some(own) = own.filter(|own| !own.starts_with(root)) else { return Vec::new() };
 
     let shared = own.parent().filter(|folder| folder.ends_with("worktrees")).and_then(Path::parent);
@@ -28,7 +36,23 @@ pub(crate) fn linked_folders(root: &Path) -> Vec<PathBuf> {
     }
     // A submodule's folder names its work tree in its settings.
     let work_tree = config::work_tree(&own).and_then(|path| resolve(&own, &path));
-    if is_repository(&own) && work_tree.as_deref() == Some(root) { vec![own] } else { Vec::new() }
+    let is_roots = || work_tree.map_or_else(|| has_indexed(&own, root), |work_tree| work_tree == root);
+    if is_repository(&own) && is_roots() { vec![own] } else { Vec::new() }
+}
+
+/// A git folder that was merely moved away names no checkout. But its index has the times and the inode of each file
+/// (gitformat-index(5)), and code cannot choose a change time or an inode.
+fn has_indexed(git: &Path, checkout: &Path) -> bool {
+    let mut index = Vec::new();
+    drop(nofollow::open_file(&git.join("index")).and_then(|file| file.take(MAX_INDEX_BYTES).read_to_end(&mut index)));
+    let is_listed = |file: Metadata| {
+        let times = [file.ctime(), file.ctime_nsec(), file.mtime(), file.mtime_nsec()];
+        let times: Vec<_> = times.iter().flat_map(|time| time.to_be_bytes().into_iter().skip(4)).collect();
+        let inode = &file.ino().to_be_bytes()[4..];
+        memchr::memmem::find_iter(&index, &times).any(|at| index.get(at + 20..at + 24) == Some(inode))
+    };
+    let files = ignore::Walk::new(checkout).flatten().filter_map(|entry| entry.metadata().ok());
+    files.filter(Metadata::is_file).take(FILES_TRIED).any(is_listed)
 }
 
 /// The git folders that `.git` stands for, wherever they are and with no proof that they are its own.

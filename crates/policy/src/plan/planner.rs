@@ -153,7 +153,7 @@ impl Policy {
 
     /// Whether a grant for writing says that `path` is a folder, or the name is a well-known one.
     pub fn is_named_as_folder(&self, path: &Path) -> bool {
-        self.write.iter().any(|grant| grant.base == path && grant.rule.trim_end_matches('"').ends_with('/'))
+        self.write.iter().any(|grant| grant.base == path && grant.is_of_folders)
             || SYSTEM.made_by_rename.iter().any(|name| path.ends_with(name))
     }
 

@@ -151,7 +151,7 @@ impl<'a> Gatherer<'a> {
     }
 
     /// Guards the links on the way to `path`, and gives the real path.
-    fn pin_links(&mut self, path: &Path) -> Option<PathBuf> {
+    pub fn pin_links(&mut self, path: &Path) -> Option<PathBuf> {
         let mut links = Links::default();
         let target = links.follow(path, |_| false);
         for link in links.0.keys() {

@@ -72,7 +72,9 @@ impl Gatherer<'_> {
         let Some(checkout) = dot_git.parent() else { return };
         let is_own = checkout == policy.root;
         let mut guarded = Vec::new();
-        if !dot_git.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+        if dot_git.is_dir() {
+            self.pin_links(dot_git);
+        } else {
             guarded.push(dot_git.to_owned());
         }
         // Any folder can be named in a pointer, so these facts only ever take access away.

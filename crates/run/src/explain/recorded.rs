@@ -3,9 +3,9 @@
 use std::net::SocketAddr;
 use std::path::Path;
 
-use ctxbox_policy::{Refusal, Remedy};
+use ctxbox_policy::{Policy, Refusal, Remedy};
 use ctxbox_sandbox::plan::{Access, Kind};
-use ctxbox_sandbox::{Output, Refused};
+use ctxbox_sandbox::{GitRule, Output, Refused};
 
 use super::words::{quoted, words};
 use super::{Evidence, Refusals};
@@ -20,6 +20,7 @@ pub(super) fn sort(evidence: &Evidence) -> Refusals {
             Refused::Read(path) => evidence.read(path),
             Refused::Write(path) => evidence.write(path),
             Refused::Move(path) => evidence.moved(path).map(|refusal| (refusal, true)),
+            Refused::Git(path, rule) => Some((evidence.run.policy.refusal(path, git_reason(*rule)), true)),
             Refused::Socket(path) => {
                 let refusal = evidence.run.policy.refusal(path, "is a socket of the host, which code may not use");
                 Some((refusal, !evidence.is_shared_state(path) || evidence.is_spoken_of(path)))
@@ -42,6 +43,20 @@ pub(super) fn sort(evidence: &Evidence) -> Refusals {
         }
     }
     refusals
+}
+
+fn git_reason(rule: GitRule) -> &'static str {
+    match rule {
+        GitRule::History => "holds git's history, which code can add to but not remove or rewrite",
+        GitRule::Index => "can only be replaced whole, as git does it, and by one with no table of offsets",
+        GitRule::Settings => {
+            "can make the user's git run a program, so only what it says of branches and the author may change"
+        }
+        GitRule::Nested => {
+            "is a repository of its own, whose settings the user's git would obey once it is staged; ignore it, or leave \
+             it to the user"
+        }
+    }
 }
 
 impl Evidence<'_> {
@@ -84,6 +99,7 @@ impl Evidence<'_> {
         let is_git_lock =
             path.extension().is_some_and(|ending| ending == "lock") && path.iter().any(|part| part == ".git");
         let meant = if is_git_lock { path.with_extension("") } else { self.on_host(path)? };
+        let meant = Policy::final_name(&meant).unwrap_or(meant);
         let is_in_project = path.starts_with(&self.run.caller.state.project.root);
         let is_installed = !is_in_project && self.is_with_a_toolchain(path);
         let is_beside = |word: &str| Path::new(word).parent() == path.parent();

@@ -33,7 +33,9 @@ impl Enforcer {
 
     /// Comes before the fork, so that the command's Landlock domain lies inside the supervisor's.
     pub fn confine_supervisor(&self, setup: &Setup, input: Option<BorrowedFd>) -> Result<()> {
-        self.registry.as_ref().map_or(Ok(()), |registry| landlock::restrict_supervisor(setup, registry.folder(), input))
+        self.registry
+            .as_ref()
+            .map_or(Ok(()), |registry| landlock::restrict_supervisor(&setup.for_kernel(), registry.folder(), input))
     }
 
     /// From here on, the command cannot outlive the supervisor.
@@ -73,6 +75,6 @@ impl Enforcer {
     /// For when the run's last process is gone.
     pub fn refused(&self, setup: &Setup, view: &View) -> Vec<Refused> {
         let by_broker = self.broker.iter().flat_map(|broker| broker.finish());
-        by_broker.chain(view.opened_masks(&setup.plan).map(Refused::Read)).collect()
+        by_broker.chain(view.opened_masks(&setup.for_kernel().plan).map(Refused::Read)).collect()
     }
 }

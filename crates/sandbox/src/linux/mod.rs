@@ -50,7 +50,7 @@ pub(super) fn isolate(setup: &Setup, network: Vec<OwnedFd>) -> Result<View> {
     }
     namespaces::enter(network)?;
     namespaces::continue_as_init()?;
-    root::build(setup)
+    root::build(&setup.for_kernel())
 }
 
 pub(super) fn drop_privileges() -> Result<()> {
@@ -70,7 +70,7 @@ pub(super) fn become_untraceable() -> Result<()> {
 }
 
 pub(super) fn confine(setup: &Setup, view: &View, input: Option<BorrowedFd>, supervisor: &UnixStream) -> Result<()> {
-    landlock::restrict_command(setup, view, input)?;
+    landlock::restrict_command(&setup.for_kernel(), view, input)?;
     seccomp::restrict(seccomp::Layers::of(setup), |recorded| {
         let listener = broker::install_filter(setup, recorded)?;
         wire::send(supervisor, &Ready::Ok(0), &[listener.as_fd()]).during(Step::Broker)

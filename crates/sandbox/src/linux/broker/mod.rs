@@ -13,6 +13,7 @@ mod caller;
 mod calls;
 mod connect;
 mod filter;
+mod git;
 mod names;
 mod open;
 mod processes;
@@ -76,6 +77,7 @@ pub struct Broker {
     threads: threads::Threads,
     sockets: sockets::Held,
     terminals: terminals::Terminals,
+    git: git::State,
     refused: Mutex<(Vec<Refused>, HashSet<Refused>)>,
     pub witness: OnceLock<Arc<dyn Witness>>,
 }
@@ -96,6 +98,7 @@ impl Broker {
             threads: Default::default(),
             sockets: Default::default(),
             terminals: Default::default(),
+            git: Default::default(),
             refused: Mutex::default(),
             witness: OnceLock::new(),
         });
@@ -111,6 +114,7 @@ impl Broker {
 
     /// For when the run's last process is gone. Returns what was refused.
     pub fn finish(&self) -> Vec<Refused> {
+        self.leave_git_in_order();
         self.sockets.release_all();
         self.parts.registry.withdraw_all();
         std::mem::take(&mut locked(&self.refused).0)
@@ -149,7 +153,12 @@ impl Broker {
             return Err(Errno::ACCESS);
         }
         let file = found.file.as_ref().map(|(_, metadata)| metadata);
-        self.rules.judge_change(&found.path, file, change).map_err(|refused| self.refuse(refused, Errno::ACCESS))?;
+        match self.rules.judge_change(&found.path, file, change) {
+            Err(refused) if change != Change::Append || !self.is_scrubbed_reflog(found) => {
+                return Err(self.refuse(refused, Errno::ACCESS));
+            }
+            _ => self.permit_in_git(found, change)?,
+        }
         match change {
             Change::NewFile | Change::NewFolder => self.announce(Act::Create(&found.path)),
             Change::Attributes if file.is_some_and(|file| file.is_dir()) => {

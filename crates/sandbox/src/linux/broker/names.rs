@@ -49,6 +49,9 @@ impl Broker {
         let (handle, metadata) = source.existing()?;
         // Package managers link from a read-only store, and copy when told that it is on another file system.
         self.rules.judge_change(&source.path, Some(metadata), Change::LinkFrom).map_err(|_| Errno::XDEV)?;
+        if self.is_kept_by_git(&source) {
+            return Err(Errno::XDEV);
+        }
         self.permit(&source, Change::LinkFrom)?;
         let found = self.new_name(caller, new, Change::NewFile)?;
         self.keep_private_apart(&source, &found)?;
@@ -61,7 +64,11 @@ impl Broker {
         found.existing()?;
         self.permit(&found, Change::Remove)?;
         let (folder, name) = found.name_in_folder()?;
-        fs::unlinkat(folder, name, flags).map(|()| Answer::Done)
+        fs::unlinkat(folder, &name, flags)?;
+        if flags.contains(AtFlags::REMOVEDIR) && self.rules.output(&found.path).is_some_and(|output| output.is_remade) {
+            caller.with_umask(|| fs::mkdirat(folder, name, new_mode(0o777)))?;
+        }
+        Ok(Answer::Done)
     }
 
     pub(super) fn rename(&self, caller: &Caller, old: &Named, new: &Named, flags: u64) -> Result<Answer> {
@@ -76,6 +83,11 @@ impl Broker {
             return Err(Errno::EXIST);
         }
         self.permit(&from, Change::MoveFrom)?;
+        if flags.contains(RenameFlags::EXCHANGE) {
+            self.permit_exchange_in_git(&from, &to)?;
+        } else if self.replace_in_git(&from, &to)? {
+            return Ok(Answer::Done);
+        }
         self.permit(&to, Change::MoveTo)?;
         self.announce(Act::Move { from: &from.path, to: &to.path });
         if flags.contains(RenameFlags::EXCHANGE) {

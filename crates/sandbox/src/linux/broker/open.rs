@@ -97,6 +97,7 @@ impl Broker {
         let (folder, name) = found.name_in_folder()?;
         let flags = open.flags | OFlags::EXCL | OFlags::CLOEXEC;
         let file = caller.with_umask(|| fs::openat(folder, name, flags, open.mode))?;
+        self.note_created(found, &file);
         Ok(self.answer_for_writing(file, open, open.mode.bits()))
     }
 
@@ -162,7 +163,8 @@ impl Broker {
         if open.may_continue && (may_be_granted || self.rules.kernel_grants_writing(&found.path)) {
             return Ok(Answer::Continue);
         }
-        self.permit(found, Change::Content)?;
+        let only_appends = open.flags & (OFlags::APPEND | OFlags::RDWR | OFlags::TRUNC) == OFlags::APPEND;
+        self.permit(found, if only_appends { Change::Append } else { Change::Content })?;
         Ok(self.answer_for_writing(self.reopen(caller, handle, metadata, open)?, open, metadata.mode()))
     }
 

@@ -12,13 +12,15 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::linux::fixtures::{DEVICES, SHARED_MEMORY};
-use crate::plan::{Access, Entry, Identity, Kind, Plan};
+use crate::plan::{Access, Entry, Identity, Kind, Output, Plan};
 use crate::{Refused, Setup};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Change {
     /// Opening to write, or truncating.
     Content,
+    /// Opening only to write at the end.
+    Append,
     /// Mode, owner or times.
     Attributes,
     NewFolder,
@@ -55,6 +57,7 @@ pub(super) struct Rules {
     /// Folders whose entries the command's Landlock domain names one by one, so that it misses any new one.
     split: HashSet<PathBuf>,
     private: Vec<PathBuf>,
+    outputs: Vec<Output>,
     /// Stands in for `/dev/shm` where that is the host's.
     shared_memory: Option<PathBuf>,
 }
@@ -77,6 +80,7 @@ impl Rules {
                 .map(Into::into)
                 .collect(),
             private: private.filter(|folder| plan.entry(folder).is_none()).map(Into::into).collect(),
+            outputs: plan.outputs.clone(),
             shared_memory: (!own_root).then(|| seen.shared_memory()),
         };
         let own = rules.private.iter().map(|folder| (folder.clone(), Kind::Folder, Access::Write));
@@ -100,6 +104,16 @@ impl Rules {
         let below = self.caseless.iter().find_map(|top| Some((top, path.strip_prefix(top).ok()?)));
         // By way of upper case, so that letters such as the long s fold too.
         below.map_or(path.into(), |(top, rest)| top.join(rest.to_string_lossy().to_uppercase().to_lowercase()).into())
+    }
+
+    /// The rest of a path that lies below `folder`.
+    pub fn below(&self, folder: &Path, path: &Path) -> Option<PathBuf> {
+        let depth = folder.iter().count();
+        self.key(path).starts_with(self.key(folder)).then(|| path.iter().skip(depth).collect())
+    }
+
+    pub fn output(&self, path: &Path) -> Option<&Output> {
+        self.outputs.iter().find(|output| output.path == path)
     }
 
     fn is_hidden_elsewhere(&self, file: Option<&Metadata>) -> bool {
@@ -127,6 +141,7 @@ impl Rules {
         }
         if matches!(change, Change::Remove | Change::MoveFrom | Change::MoveTo)
             && !key.parent().is_some_and(is_writable)
+            && self.output(path).is_none()
         {
             return Err(Refused::Move(path.into()));
         }

@@ -1,0 +1,238 @@
+//! Makes a writable git folder safe. History cannot be destroyed, and the user's git cannot be made to run a program.
+//!
+//! Git runs what its settings name, and obeys the settings of each repository that is staged in the index. So the
+//! settings and the index change only by the rename that git itself uses, and only after their content is checked.
+
+mod index;
+mod parts;
+mod reflogs;
+mod settings;
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::{File, Metadata};
+use std::io::{Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use rustix::fs::{self, AtFlags, CWD, OFlags};
+use rustix::io::Errno;
+
+use super::resolve::{Found, Handles};
+use super::rules::{Change, Sight};
+use super::{Broker, Result, errno};
+use crate::lock::locked;
+use crate::plan::{Identity, Repository};
+use crate::{GitRule, Refused, nofollow};
+use parts::{OWN_PREFIX, Part};
+
+/// An index of two million files.
+const MAX_FILE_BYTES: u64 = 256 << 20;
+
+type Staged = Arc<BTreeMap<Vec<u8>, bool>>;
+
+#[derive(Default)]
+pub(super) struct State {
+    reflogs: reflogs::Saved,
+    /// The lock files that the run has made.
+    locks: Mutex<HashMap<PathBuf, Identity>>,
+    /// Each index as it was last read.
+    staged: Mutex<HashMap<PathBuf, (Identity, Staged)>>,
+}
+
+impl Broker {
+    /// The repository that a path is part of, and its name there.
+    fn git_part(&self, path: &Path) -> Option<(&Repository, PathBuf, Part)> {
+        let below = |repository: &Repository| self.rules.below(&repository.folder, path);
+        // A linked worktree's folder lies inside the shared one, and comes after it.
+        let (repository, name) = self.setup.plan.repositories.iter().rev().find_map(|it| Some((it, below(it)?)))?;
+        let part = Part::of(&name);
+        Some((repository, name, part))
+    }
+
+    fn refuse_in_git(&self, path: PathBuf, rule: GitRule) -> Errno {
+        self.refuse(Refused::Git(path, rule), Errno::ACCESS)
+    }
+
+    /// A reflog that has a token in it reads as a copy without, and still takes new lines.
+    pub(super) fn is_scrubbed_reflog(&self, found: &Found) -> bool {
+        matches!(self.rules.sight(&found.path, None), Sight::Text(_))
+            && self.git_part(&found.path).is_some_and(|(.., part)| part.is_log())
+    }
+
+    /// For a change that the plan allows.
+    pub(super) fn permit_in_git(&self, found: &Found, change: Change) -> Result<()> {
+        let Some((repository, name, part)) = self.git_part(&found.path) else {
+            let is_new_repository = found.file.is_none() && found.path.ends_with(".git");
+            let checkout = found.path.parent().filter(|_| is_new_repository);
+            return checkout.map_or(Ok(()), |checkout| self.keep_files_from_becoming_repositories(checkout, None));
+        };
+        let is_locked = || {
+            let mut lock = repository.folder.join(name.strip_prefix("logs").unwrap_or(&name)).into_os_string();
+            lock.push(".lock");
+            Path::new(&lock).exists()
+        };
+        if !part.allows(change, found.file.as_ref().map(|(_, metadata)| metadata), is_locked) {
+            // `rm -r` would otherwise be refused thousands of names.
+            let top = repository.folder.join(name.iter().next().unwrap_or_default());
+            let rule = if part == Part::Index && change != Change::Remove { GitRule::Index } else { GitRule::History };
+            return Err(self.refuse_in_git(top, rule));
+        }
+        match &found.file {
+            Some((log, metadata)) if part.is_log() && metadata.is_file() && change != Change::Attributes => {
+                self.git.reflogs.before(change, &found.path, &repository.folder, self.read(log)?).map_err(errno)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether a second name for the file would let it be changed.
+    pub(super) fn is_kept_by_git(&self, found: &Found) -> bool {
+        let file = found.file.as_ref().map(|(_, metadata)| metadata);
+        self.git_part(&found.path).is_some_and(|(.., part)| !part.allows(Change::LinkFrom, file, || false))
+    }
+
+    pub(super) fn note_created(&self, found: &Found, file: &OwnedFd) {
+        if let Some((.., Part::Lock)) = self.git_part(&found.path)
+            && let Ok(metadata) = file.try_clone().and_then(|file| File::from(file).metadata())
+        {
+            locked(&self.git.locks).insert(found.path.clone(), Identity::of(&metadata));
+        }
+    }
+
+    /// For when the run's last process is gone. A git that was killed would leave its lock to block the user's.
+    pub(super) fn leave_git_in_order(&self) {
+        self.git.reflogs.restore();
+        for (lock, made) in locked(&self.git.locks).drain() {
+            if lock.symlink_metadata().is_ok_and(|now| made.is_same_file(&now))
+                && let Some((Ok(folder), name)) =
+                    lock.parent().map(|it| nofollow::open_folder(CWD, it)).zip(lock.file_name())
+            {
+                let _ = fs::unlinkat(folder, name, AtFlags::empty());
+            }
+        }
+    }
+
+    /// Git never swaps two names, and the rules above judge a move in one direction.
+    pub(super) fn permit_exchange_in_git(&self, one: &Found, other: &Found) -> Result<()> {
+        for (from, to) in [(one, other), (other, one)] {
+            if self.git_part(&from.path).is_some() {
+                return Err(Errno::INVAL);
+            }
+            self.keep_files_from_becoming_repositories(&to.path, Some(&from.path))?;
+        }
+        Ok(())
+    }
+
+    /// Carries out a rename onto the index or the settings. False if it is some other rename, which may go on.
+    pub(super) fn replace_in_git(&self, from: &Found, to: &Found) -> Result<bool> {
+        let (source, metadata) = from.existing()?;
+        if metadata.is_dir() {
+            self.keep_files_from_becoming_repositories(&to.path, Some(&from.path))?;
+        }
+        let Some((repository, _, part @ (Part::Index | Part::Settings))) = self.git_part(&to.path) else {
+            return Ok(false);
+        };
+        // The source has been judged as a name. Its content becomes readable, so that must be allowed too.
+        if !metadata.is_file() || self.rules.sight(&from.path, Some(metadata)) != Sight::Whole {
+            return Err(Errno::ACCESS);
+        }
+        let content = self.read(source)?;
+        let is_current = if part == Part::Index {
+            self.rules.judge_change(&to.path, None, Change::MoveTo).map_err(|it| self.refuse(it, Errno::ACCESS))?;
+            self.check_index(repository, &content).map(|()| false)?
+        } else {
+            self.check_settings(repository, to, &content)?
+        };
+        if !is_current {
+            install(to, &content, metadata).map_err(errno)?;
+        }
+        let (folder, name) = from.name_in_folder()?;
+        fs::unlinkat(folder, name, AtFlags::empty()).map(|()| true)
+    }
+
+    fn check_index(&self, repository: &Repository, content: &[u8]) -> Result<()> {
+        let unreadable = || self.refuse_in_git(repository.folder.join("index"), GitRule::Index);
+        let (old, new) = (self.staged(repository), index::paths(content, repository.id_bytes).ok_or_else(unreadable)?);
+        for (path, is_gitlink) in &new {
+            let full = || repository.checkout.join(std::ffi::OsStr::from_bytes(path));
+            let is_new_repository = match old.get(path) {
+                Some(was_gitlink) => *is_gitlink && !was_gitlink,
+                None => *is_gitlink || holds_repository(&full()),
+            };
+            if is_new_repository {
+                return Err(self.refuse_in_git(full(), GitRule::Nested));
+            }
+        }
+        Ok(())
+    }
+
+    /// True if the settings stay as they are.
+    fn check_settings(&self, repository: &Repository, file: &Found, content: &[u8]) -> Result<bool> {
+        let (handle, metadata) = file.existing()?;
+        match self.rules.sight(&file.path, Some(metadata)) {
+            _ if !repository.may_change_settings => {}
+            // A change to the copy without credentials would remove them from the real file.
+            Sight::Text(seen) if seen == content => return Ok(true),
+            Sight::Whole if metadata.is_file() && settings::is_harmless_change(&self.read(handle)?, content) => {
+                return Ok(false);
+            }
+            _ => {}
+        }
+        Err(self.refuse_in_git(file.path.clone(), GitRule::Settings))
+    }
+
+    /// `git commit -a` would stage a repository that has taken the place of a tracked file. With `moved`, that folder
+    /// is about to become `path`. Without, `path` is about to get a `.git`.
+    fn keep_files_from_becoming_repositories(&self, path: &Path, moved: Option<&Path>) -> Result<()> {
+        for repository in &self.setup.plan.repositories {
+            let Ok(name) = path.strip_prefix(&repository.checkout) else { continue };
+            let (staged, start) = (self.staged(repository), name.as_os_str().as_bytes());
+            let near = staged.range(start.to_vec()..).map(|(it, _)| it).take_while(|it| it.starts_with(start));
+            let mut below = near.filter_map(|it| Path::new(std::ffi::OsStr::from_bytes(it)).strip_prefix(name).ok());
+            let becomes_one =
+                |rest: &&Path| moved.map_or(rest.as_os_str().is_empty(), |moved| holds_repository(&moved.join(rest)));
+            if let Some(rest) = below.find(becomes_one) {
+                return Err(self.refuse_in_git(path.join(rest).components().collect(), GitRule::Nested));
+            }
+        }
+        Ok(())
+    }
+
+    /// Empty if there is no index, or none that can be read.
+    fn staged(&self, repository: &Repository) -> Staged {
+        let Ok(file) = nofollow::open_file(&repository.folder.join("index")) else { return Staged::default() };
+        let now = file.metadata().map(|found| Identity::of(&found)).unwrap_or_default();
+        if let Some((_, staged)) = locked(&self.git.staged).get(&repository.folder).filter(|(then, _)| *then == now) {
+            return staged.clone();
+        }
+        let paths = self.read(&file).ok().and_then(|index| index::paths(&index, repository.id_bytes));
+        let staged = Arc::new(paths.unwrap_or_default());
+        locked(&self.git.staged).insert(repository.folder.clone(), (now, staged.clone()));
+        staged
+    }
+
+    /// `handle` is on a regular file.
+    fn read(&self, handle: &File) -> Result<Vec<u8>> {
+        let (file, mut content) = (File::from(self.handles.open(handle, OFlags::RDONLY)?), Vec::new());
+        file.take(MAX_FILE_BYTES + 1).read_to_end(&mut content).map_err(errno)?;
+        if content.len() as u64 > MAX_FILE_BYTES { Err(Errno::FBIG) } else { Ok(content) }
+    }
+}
+
+fn holds_repository(folder: &Path) -> bool {
+    folder.join(".git").symlink_metadata().is_ok()
+}
+
+/// Code may still have its own file open, so the checked content goes into a new one.
+fn install(target: &Found, content: &[u8], like: &Metadata) -> std::io::Result<()> {
+    let (folder, name) = target.name_in_folder()?;
+    let folder = Handles::alias(folder);
+    let mut file = tempfile::Builder::new().prefix(OWN_PREFIX).tempfile_in(&folder)?;
+    file.write_all(content)?;
+    file.as_file().set_permissions(like.permissions())?;
+    // Git trusts an entry only if its file is older than the index.
+    file.as_file().set_modified(like.modified()?)?;
+    Ok(file.persist(folder.join(name)).map(drop)?)
+}
