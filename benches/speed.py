@@ -11,6 +11,7 @@ from pathlib import Path
 
 import growth
 import soak
+import transfer
 import work
 import workloads
 from rig import Server, User, describe_machine, expect, figure, isolate, medians, milliseconds, new_user, print_table
@@ -138,7 +139,7 @@ def tree(products: Products) -> Iterator[Row]:
 
 
 COMPARISONS = {part.__name__: part for part in (calls, start, hooks, store, flood, tree)}
-OTHER_PARTS = {"work": work.report, "growth": growth.report, "soak": soak.report}
+OTHER_PARTS = {"work": work.report, "transfer": transfer.report, "growth": growth.report, "soak": soak.report}
 
 
 def main() -> int:

@@ -2,6 +2,7 @@
 
 #![no_main]
 
+mod credentials;
 mod hooks;
 mod net;
 mod policy;
@@ -13,16 +14,19 @@ use std::sync::LazyLock;
 
 type Check = fn(&[u8]);
 
-const CHECKS: [(&str, Check); 11] = [
+const CHECKS: [(&str, Check); 14] = [
     ("chunks", text::chunks),
+    ("credentials", credentials::files),
     ("digest", text::digest),
     ("dns", net::dns),
     ("edits", policy::edits),
     ("hooks", hooks::answer),
     ("hosts", policy::hosts),
+    ("injection", credentials::injection),
     ("paths", policy::paths),
     ("proxy", net::proxy),
     ("queries", search::queries),
+    ("requests", credentials::requests),
     ("sanitizer", text::sanitizer),
     ("shell", policy::shell),
 ];

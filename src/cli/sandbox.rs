@@ -88,6 +88,9 @@ pub struct Run {
     /// Also allow this host
     #[arg(long, value_name = "HOST")]
     allow_host: Vec<String>,
+    /// Make this port of the sandbox reachable on the host's loopback
+    #[arg(long, value_name = "PORT")]
+    publish: Vec<std::num::NonZeroU16>,
     /// Write a JSON account of the tier, limits and refusals
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
@@ -124,8 +127,8 @@ impl Command {
 
 impl Run {
     fn run(self, options: &Options) -> anyhow::Result<u8> {
-        let Self { digest, intent, write, allow_host, report, no_timeout, command } = self;
-        let call = options.call_with(Choice { write, allow_hosts: allow_host, ..options.choice() })?;
+        let Self { digest, intent, write, allow_host, publish, report, no_timeout, command } = self;
+        let call = options.call_with(Choice { write, allow_hosts: allow_host, publish, ..options.choice() })?;
         let request = command::Request { arguments: command, digest, intent, report, no_timeout };
         let finished = command::run(&call, &request)?;
         finished.reply.as_ref().map(print).transpose()?;

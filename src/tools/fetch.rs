@@ -1,7 +1,8 @@
 //! Downloads pages, stores them and answers questions about them.
 //!
 //! The store is the cache: a page is fresh if its label holds the same URL and is younger than the call's `ttl`. The
-//! policy is asked first, so a host that is no longer allowed is not served from there either.
+//! policy is asked first, so a host that is no longer allowed is not served from there either. A page of the
+//! session's own server changes with each edit, and is always fetched again.
 
 mod label;
 mod load;
@@ -53,7 +54,7 @@ pub fn run(call: &Call, request: Request) -> anyhow::Result<Reply> {
     let (host, policy) = (&call.workspace.host, call.workspace.policy()?);
     let secrets = call.session.runner.egress.secrets(&policy);
     let loader = Arc::new(Loader {
-        downloader: Downloader::new(Rule::for_fetch(&policy), host.clone(), &secrets)?,
+        downloader: Downloader::new(Rule::for_fetch(&policy), host.clone(), &secrets, call.session.runner.network())?,
         store: call.workspace.store()?.clone(),
         redactor: crate::output::Redactor::new(secrets),
         session: call.session.id.clone(),

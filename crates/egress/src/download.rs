@@ -1,20 +1,25 @@
 //! One GET for the fetch tool. Redirects are followed here, so that each passes the rule.
+//!
+//! A loopback URL means the session's own server if there is one, as it does to code.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hyper_util::rt::TokioIo;
 use percent_encoding::percent_decode_str;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::{self, HeaderName};
 use reqwest::{Certificate, Client, Proxy, Response, StatusCode, redirect};
-use url::Url;
+use tokio::net::TcpStream;
+use url::{Position, Url};
 
 use super::rule::{ConnectError, Refusal, Route, Rule, Target};
 use super::upstream::{Upstream, UpstreamError};
-use super::{certificates, root_cause};
+use super::{Body, certificates, inbound, root_cause};
 use ctxbox_policy::credentials::SHORTEST_SECRET;
 use ctxbox_policy::host::Host;
+use ctxbox_sandbox::Network;
 
 const MAX_REDIRECTS: usize = 10;
 /// After decompression.
@@ -33,6 +38,10 @@ pub enum DownloadError {
     Scheme(String),
     #[error(transparent)]
     Connect(#[from] ConnectError),
+    #[error(
+        "that is this session's own server, which is fetched only over http://; for https, run curl in the sandbox"
+    )]
+    OwnServerOverTls,
     #[error("more than {MAX_REDIRECTS} redirects")]
     Redirects,
     #[error("not done after {} s", .0.as_secs_f32())]
@@ -66,23 +75,54 @@ pub struct Downloader {
     host: Arc<Host>,
     /// In lower case, as a URL's host is.
     secrets: Vec<String>,
+    network: Option<Network>,
+}
+
+/// A URL that may be asked for.
+pub struct Admitted {
+    url: Url,
+    own_server: Option<TcpStream>,
+}
+
+impl Admitted {
+    pub fn is_sessions_own(&self) -> bool {
+        self.own_server.is_some()
+    }
 }
 
 impl Downloader {
-    /// No URL that holds one of `secrets` is asked for.
-    pub fn new(rule: Rule, host: Arc<Host>, secrets: &[String]) -> Result<Self, UpstreamError> {
+    /// No URL that holds one of `secrets` is asked for. `network` is the session's, once it has run code.
+    pub fn new(
+        rule: Rule,
+        host: Arc<Host>,
+        secrets: &[String],
+        network: Option<Network>,
+    ) -> Result<Self, UpstreamError> {
         let lines = secrets.iter().flat_map(|secret| secret.lines()).map(str::trim);
         let secrets = lines.filter(|line| line.len() >= SHORTEST_SECRET).map(str::to_lowercase).collect();
-        Ok(Self { rule, upstream: Upstream::of(&host)?, host, secrets })
+        Ok(Self { rule, upstream: Upstream::of(&host)?, host, secrets, network })
     }
 
-    /// Parses `text` and checks it against the list, without touching the network.
-    pub fn admit(&self, text: &str) -> Result<Url, DownloadError> {
-        let mut url = Url::parse(text).map_err(|error| DownloadError::NotUrl(error.to_string()))?;
+    /// Parses `text` and checks it against the list. Nothing leaves the machine.
+    pub async fn admit(&self, text: &str) -> Result<Admitted, DownloadError> {
+        let url = Url::parse(text).map_err(|error| DownloadError::NotUrl(error.to_string()))?;
+        self.admit_url(url, self.network.as_ref()).await
+    }
+
+    async fn admit_url(&self, mut url: Url, network: Option<&Network>) -> Result<Admitted, DownloadError> {
         url.set_fragment(None);
         self.check_for_secrets(&url)?;
-        self.rule.check_listed(&target_of(&url)?)?;
-        Ok(url)
+        let target = target_of(&url)?;
+        let own_server = match network.zip(self.rule.own_server_addresses(&target)) {
+            Some((network, addresses)) => inbound::connect(network.clone(), addresses, target.port).await,
+            None => None,
+        };
+        match own_server {
+            None => self.rule.check_listed(&target)?,
+            Some(_) if url.scheme() == "https" => return Err(DownloadError::OwnServerOverTls),
+            Some(_) => {}
+        }
+        Ok(Admitted { url, own_server })
     }
 
     /// Before the host is looked up, since its name may be the secret.
@@ -96,24 +136,35 @@ impl Downloader {
     }
 
     /// `limit` is for the URL with all of its redirects.
-    pub async fn get(&self, url: Url, limit: Duration) -> Result<Download, DownloadError> {
-        tokio::time::timeout(limit, self.follow(url)).await.map_err(|_| DownloadError::Slow(limit))?
+    pub async fn get(&self, page: Admitted, limit: Duration) -> Result<Download, DownloadError> {
+        tokio::time::timeout(limit, self.follow(page)).await.map_err(|_| DownloadError::Slow(limit))?
     }
 
-    async fn follow(&self, mut url: Url) -> Result<Download, DownloadError> {
+    async fn follow(&self, mut page: Admitted) -> Result<Download, DownloadError> {
         for _ in 0..=MAX_REDIRECTS {
-            self.check_for_secrets(&url)?;
-            let target = target_of(&url)?;
-            let route = self.rule.route(&target, self.upstream.proxy_for(url.scheme(), &target)).await?;
-            let sent =
-                async { self.client(&url, &route)?.get(url.clone()).header(header::ACCEPT, ACCEPT).send().await };
-            let response = sent.await.map_err(|error| route.unreachable(root_cause(&error)))?;
-            match header_text(&response, header::LOCATION).filter(|_| response.status().is_redirection()) {
-                Some(next) => url = url.join(&next).map_err(|error| DownloadError::NotUrl(error.to_string()))?,
-                None => return read(url, response).await,
-            }
+            // An outside page may not lead in to the session's servers.
+            let (network, url) = (self.network.as_ref().filter(|_| page.is_sessions_own()), page.url);
+            let response = match page.own_server {
+                Some(stream) => {
+                    get_over(stream, &url).await.map_err(|error| DownloadError::Broken(root_cause(&*error)))?
+                }
+                None => self.get_outside(&url).await?,
+            };
+            let Some(next) = header_text(&response, header::LOCATION).filter(|_| response.status().is_redirection())
+            else {
+                return read(url, response).await;
+            };
+            let next = url.join(&next).map_err(|error| DownloadError::NotUrl(error.to_string()))?;
+            page = self.admit_url(next, network).await?;
         }
         Err(DownloadError::Redirects)
+    }
+
+    async fn get_outside(&self, url: &Url) -> Result<Response, DownloadError> {
+        let target = target_of(url)?;
+        let route = self.rule.route(&target, self.upstream.proxy_for(url.scheme(), &target)).await?;
+        let sent = async { self.client(url, &route)?.get(url.clone()).header(header::ACCEPT, ACCEPT).send().await };
+        Ok(sent.await.map_err(|error| route.unreachable(root_cause(&error)))?)
     }
 
     /// A client that can connect along `route` and nowhere else.
@@ -153,6 +204,18 @@ impl Resolve for Checked {
     fn resolve(&self, _: Name) -> Resolving {
         Box::pin(std::future::ready(Ok(Box::new(self.0.clone().into_iter()) as Addrs)))
     }
+}
+
+/// reqwest cannot be handed a connection.
+async fn get_over(stream: TcpStream, url: &Url) -> anyhow::Result<Response> {
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    tokio::spawn(connection);
+    let request = hyper::Request::get(&url[Position::BeforePath..Position::AfterQuery])
+        .header(header::HOST, &url[Position::BeforeHost..Position::AfterPort])
+        .header(header::USER_AGENT, USER_AGENT)
+        .header(header::ACCEPT, ACCEPT)
+        .header(header::ACCEPT_ENCODING, "identity");
+    Ok(sender.send_request(request.body(Body::default())?).await?.map(reqwest::Body::wrap).into())
 }
 
 fn target_of(url: &Url) -> Result<Target, DownloadError> {
@@ -220,9 +283,11 @@ mod tests {
         });
         let host = Host::from_variables([("HOME".to_owned(), "/nowhere".to_owned())]).unwrap();
         let rule = Rule::new(rule::Client::Fetch, HostList::parse([address.as_str()]).unwrap(), false);
-        let downloader = Downloader::new(rule, Arc::new(host), &[]).unwrap();
-        let url = downloader.admit(&format!("http://{address}/")).unwrap();
-        let download = runtime::wait(async move { downloader.get(url, Duration::from_millis(500)).await }).unwrap();
-        assert_eq!(download.unwrap_err().to_string(), "not done after 0.5 s");
+        let downloader = Downloader::new(rule, Arc::new(host), &[], None).unwrap();
+        let download = runtime::wait(async move {
+            let page = downloader.admit(&format!("http://{address}/")).await.unwrap();
+            downloader.get(page, Duration::from_millis(500)).await
+        });
+        assert_eq!(download.unwrap().unwrap_err().to_string(), "not done after 0.5 s");
     }
 }

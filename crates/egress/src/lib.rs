@@ -15,6 +15,7 @@ mod address;
 mod certificates;
 mod dial;
 mod grant;
+mod inbound;
 mod inject;
 mod session;
 

@@ -9,6 +9,7 @@ use anyhow::Context;
 
 use crate::Grant;
 use crate::certificates::Trust;
+use crate::inbound::{Published, not_published};
 use crate::inject::{Injector, Keyring};
 use crate::proxy::{self, Bridge, Entrance, Gate, Inside, RESOLVER, Redirect};
 use crate::questions::Questions;
@@ -31,6 +32,9 @@ struct Shared {
     /// The runs that hold a [`Share`].
     runs: usize,
     bridge: Option<Bridge>,
+    published: Option<Published>,
+    /// The ports of which a run has been told that they could not be published.
+    told_of_ports: BTreeSet<u16>,
     keyring: Keyring,
     /// Everything granted so far, as code may have kept a copy of a value that is no longer granted.
     secrets: BTreeSet<String>,
@@ -44,7 +48,7 @@ impl Drop for Share {
         let mut shared = locked(&self.0);
         shared.runs -= 1;
         if shared.runs == 0 {
-            shared.bridge = None;
+            (shared.bridge, shared.published) = (None, None);
         }
     }
 }
@@ -96,6 +100,7 @@ impl Egress {
             grant.certificates = authorities.map(|pem| gate.trust.bundle(host, policy) + pem);
         }
         grant.add_stand_ins(handout);
+        grant.withheld.extend(shared.publish(policy, &rule, can, network));
         Ok(grant)
     }
 
@@ -114,12 +119,12 @@ impl Egress {
     /// Holds the runs that are still going to the policy as it stands now.
     pub fn enforce(&self, policy: &Policy) {
         let mut shared = locked(&self.shared);
-        if shared.gate.is_some() {
-            let gathered = policy.gather_credentials();
-            // On a failure nothing is injected, and the next run says why.
-            let (injector, _) = shared.keyring.admit(gathered.injections).unwrap_or_default();
-            shared.apply(&Rule::for_code(policy, &gathered.hosts), injector);
-        }
+        let gathered = policy.gather_credentials();
+        let rule = Rule::for_code(policy, &gathered.hosts);
+        // On a failure nothing is injected or published, and the next run says why.
+        let (injector, _) = shared.keyring.admit(gathered.injections).unwrap_or_default();
+        shared.apply(&rule, injector);
+        shared.published.iter_mut().for_each(|published| drop(published.update(&rule.published)));
     }
 }
 
@@ -130,6 +135,28 @@ impl Shared {
             gate.set_rule(rule.clone());
         }
         self.bridge.iter_mut().for_each(Bridge::update);
+    }
+
+    /// Where code shares the host's loopback, its servers are there already. Returns what the run has to be told.
+    fn publish(&mut self, policy: &Policy, rule: &Rule, can: Capabilities, network: Option<&Network>) -> Vec<Refusal> {
+        let mut refusals = Vec::new();
+        for &port in &policy.published_ports {
+            let cause = match (can.reaches_proxy, rule.published.contains(&port)) {
+                (false, _) => "with no broker and no network namespace code has no sockets",
+                (true, false) => "the policy also lets code reach the host's own server on it",
+                (true, true) => continue,
+            };
+            refusals.extend(self.told_of_ports.insert(port).then(|| not_published(port, cause)));
+        }
+        let Some(network) = network.filter(|_| can.own_network) else { return refusals };
+        let published = self.published.get_or_insert_with(|| Published::new(network.clone()));
+        for (port, cause) in published.update(&rule.published) {
+            // The user may run the same server outside, which is no matter while code runs none.
+            if self.told_of_ports.insert(port) || published.is_served_inside(port) {
+                refusals.push(not_published(port, format!("the host will not give it ({cause})")));
+            }
+        }
+        refusals
     }
 
     fn open_inside(&mut self, grant: &mut Grant, gate: &Arc<Gate>, network: &Network) -> std::io::Result<()> {

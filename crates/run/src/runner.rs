@@ -111,7 +111,7 @@ impl Runner {
             Reach::Policy => self.egress.open(&state.host, policy, can, network)?,
         };
 
-        let online = can.own_network && network.is_some() && !policy.network.is_empty();
+        let online = can.own_network && network.is_some() && policy.has_network();
         let mut additions = Additions { read_only, online, readable: options.readable, ..Additions::default() };
         additions.readable.extend(grant.readable.iter().cloned());
         additions.sockets.clone_from(&grant.sockets);
@@ -149,7 +149,7 @@ impl Runner {
         };
         let setup = make_setup()?;
         // With neither mounts nor a broker, the rules name each entry of a folder, which the set-up does not record.
-        let is_repeatable = (can.own_root || can.broker) && !read_only && policy.network.is_empty();
+        let is_repeatable = (can.own_root || can.broker) && !read_only && !policy.has_network();
         let wants_spare = options.more_to_come && options.output == Output::Captured && is_repeatable;
         let spare = wants_spare.then(|| shared.spares.take(&setup)).flatten();
         let mut sandbox = spare.map_or_else(|| Sandbox::prepare(setup, network, options.output), Ok)?;
@@ -182,6 +182,11 @@ impl Runner {
         Ok(shared
             .insert(Arc::new(Shared { spares: Spares::default(), scratch, furnished: Mutex::default(), network }))
             .clone())
+    }
+
+    /// The way to the servers that the session's code has started.
+    pub fn network(&self) -> Option<Network> {
+        locked(&self.shared).as_ref()?.network.clone()
     }
 
     pub fn is_closed(&self) -> bool {

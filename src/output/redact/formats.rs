@@ -26,12 +26,17 @@ enum Shape {
     Value(usize),
     Webhook,
     UrlPassword,
+    /// A proxy setting needs no scheme: `user:password@host:8080`.
+    ProxyPassword,
 }
 
-use Shape::{AwsKeyId, Dashed, Jwt, Plain, Random, UrlPassword, Value, Webhook};
+use Shape::{AwsKeyId, Dashed, Jwt, Plain, ProxyPassword, Random, UrlPassword, Value, Webhook};
 
 const FORMATS: &[(&str, Shape, &str)] = &[
     ("://", UrlPassword, "password"),
+    ("proxy", ProxyPassword, "password"),
+    ("Proxy", ProxyPassword, "password"),
+    ("PROXY", ProxyPassword, "password"),
     ("ghp_", Plain(30), "github-token"),
     ("gho_", Plain(30), "github-token"),
     ("ghu_", Plain(30), "github-token"),
@@ -141,6 +146,7 @@ impl Shape {
                 (path.len() >= 30).then(|| without_clue(0..path.len()))
             }
             UrlPassword => url_password(after).map(without_clue),
+            ProxyPassword => proxy_password(after).map(without_clue),
         }
     }
 }
@@ -191,6 +197,15 @@ fn url_password(after: &str) -> Option<Range<usize>> {
     let is_port = !port.is_empty() && password[port.len()..].starts_with(['?', '#', ',', ';', '|', ')']);
     let is_ipv6_host = after.starts_with('[');
     (!is_port && !is_ipv6_host && !is_placeholder(password)).then_some(span)
+}
+
+/// The port tells it from other text, such as a container image's `name:tag@digest`.
+fn proxy_password(after: &str) -> Option<Range<usize>> {
+    let start = Some(after.len() - after.trim_start_matches(is_assignment).len()).filter(|start| *start > 0)?;
+    let span = url_password(&after[start..]).map(|span| start + span.start..start + span.end)?;
+    let (_, port) = run(&after[span.end + 1..], |byte| byte.is_ascii_alphanumeric() || b"-_.:[]".contains(&byte))
+        .rsplit_once(':')?;
+    port.trim_end_matches(['.', ']']).parse::<u16>().is_ok().then_some(span)
 }
 
 fn is_placeholder(password: &str) -> bool {

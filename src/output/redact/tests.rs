@@ -41,6 +41,19 @@ fn only_the_password_of_a_url_is_replaced() {
 }
 
 #[test]
+fn a_proxys_password_is_replaced_with_or_without_a_scheme() {
+    for start in ["http.proxy=", "HTTPS_PROXY=", "curl --proxy ", "\"httpsProxy\": \"", "proxy = http://"] {
+        assert_eq!(
+            redact(&format!("{start}me:hunter2@proxy.corp:8080")),
+            format!("{start}me:[redacted:password]@proxy.corp:8080")
+        );
+    }
+    for other in ["proxy: nginx:1.25@sha256:12ab34", "the proxy mailto:me@example.com", "proxy=host:8080"] {
+        assert_eq!(redact(other), other);
+    }
+}
+
+#[test]
 fn a_private_key_goes_in_every_wrapping_and_keeps_its_line_count() {
     let key = armoured(&format!("Proc-Type: 4,ENCRYPTED\n\n{RANDOM}\n{RANDOM}\nZm9vYg=="));
     let each_line = |wrap: fn(usize, &str) -> String| key.lines().zip(9..).map(|(line, n)| wrap(n, line)).collect();

@@ -68,14 +68,15 @@ impl Loader {
     }
 
     async fn try_load(self: Arc<Self>, page: Page) -> Result<Loaded, Failure> {
-        let url = self.downloader.admit(&page.url)?;
+        let admitted = self.downloader.admit(&page.url).await?;
         let is_fresh = |source: &Source| {
             u64::try_from(store::now() - source.stored_at).is_ok_and(|age| Duration::from_millis(age) < self.ttl)
         };
-        if let Some(source) = page.stored.clone().filter(is_fresh) {
+        if let Some(source) = page.stored.clone().filter(|source| is_fresh(source) && !admitted.is_sessions_own()) {
             return Ok(Loaded { source, fetched: None });
         }
-        let Download { url, status, content_type, retry_after, body } = self.downloader.get(url, DOWNLOAD_TIME).await?;
+        let Download { url, status, content_type, retry_after, body } =
+            self.downloader.get(admitted, DOWNLOAD_TIME).await?;
         let document = convert::convert(&url, content_type.as_deref(), body).await;
         if !status.is_success() {
             let wait = retry_after.map(|wait| format!(" (Retry-After: {wait})")).unwrap_or_default();

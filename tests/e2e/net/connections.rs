@@ -10,9 +10,10 @@ const OPENERS: &str = r#"(?x) \b(TcpStream|UnixStream)::connect | \bTcpSocket\b 
     | \b(send_to|sendto|lookup_host|to_socket_addrs|getaddrinfo|HttpConnector)\b | \bClient(Builder)?::(new|default|builder)\(\) | \breqwest::get\b
     | \b(libc|net|socket)::connect\b | [^.:\w]connect\([^&] | Command::new\("(curl|wget|nc|ssh)"\)"#;
 
-const KNOWN: [&str; 12] = [
+const KNOWN: &[&str] = &[
     "crates/egress/src/dial.rs",        // a checked route, or the user's upstream proxy, for code
     "crates/egress/src/download.rs",    // the same for the fetch tool
+    "crates/egress/src/inbound.rs",     // to a server of the session's own
     "crates/egress/src/proxy/names.rs", // answers to code, inside its network
     "crates/egress/src/rule/mod.rs",    // the one look-up of an allowed name
     "crates/sandbox/src/canaries.rs",   // confined probes of their own listeners
@@ -37,5 +38,5 @@ fn only_the_known_files_can_open_a_connection() {
             found.extend(openers.is_match(shipped).then_some(name));
         }
     }
-    assert_eq!(found, KNOWN.map(String::from).into());
+    assert_eq!(found, KNOWN.iter().map(ToString::to_string).collect());
 }

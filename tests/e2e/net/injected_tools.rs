@@ -70,7 +70,7 @@ fn gh_and_git_push_act_as_the_user_with_a_token_from_a_file_or_a_variable() {
             std::fs::write(&hosts, "").unwrap();
             world.set("GH_TOKEN", SECRET);
         }
-        world.bash("git -C ~/remote.git branch").holds(TIERS[TIERS.len() - 1]).lacks("refused");
+        world.bash("git -C ~/remote.git branch").holds(TIERS[0]).holds(TIERS[1]).lacks("refused");
     });
 }
 
@@ -140,7 +140,7 @@ fn aws_requests_are_signed_again_with_the_real_key() {
         world.write("up.txt", &text);
         world.server().shell(&format!("aws s3 cp up.txt {remote} && aws sts get-caller-identity")).holds("signed-true");
         let reply = world
-            .set("CTXBOX_TIER", TIERS[TIERS.len() - 1])
+            .set("CTXBOX_TIER", "landlock")
             .server()
             .shell(&format!("aws s3 cp {remote} down.txt; cat ~/.aws/* > seen"));
         assert!(world.read("down.txt") == text, "{reply:?}");

@@ -105,6 +105,7 @@ fn a_request_outside_the_list_is_refused_by_name_on_loopback_too() {
     for tier in TIERS {
         let (mut server, url) = (world.set("CTXBOX_TIER", tier).server(), site.url("/v1/builds"));
         server.shell(&format!("{CURL} -d x {url}")).holds("welcome").lacks("sandbox:");
+        server.shell(&format!("{CURL} localhost:{}", site.address.port())).holds("welcome");
         for change in ["-X DELETE", "-d x -H 'X-HTTP-Method-Override: DELETE'"] {
             server
                 .shell(&format!("{CURL} {change} {url}"))

@@ -9,6 +9,7 @@ mod injected_tools;
 mod injection;
 pub mod internet;
 mod mock;
+mod own_servers;
 mod proxy;
 
-const TIERS: [&str; 1] = ["namespaces"];
+const TIERS: [&str; 2] = ["namespaces", "landlock"];

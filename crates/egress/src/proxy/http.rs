@@ -71,7 +71,11 @@ pub(super) async fn serve(visit: Visit, role: Role, client: Box<dyn Stream>) {
 async fn respond(forwarder: &Forwarder, role: &Role, request: Request) -> Result<Response, Failure> {
     let destination = match role {
         Role::Server(_) if request.method() == Method::CONNECT => None,
-        Role::Server(destination) => Some(as_named_by(&request, destination)),
+        Role::Server(destination) => {
+            let named = as_named_by(&request, destination)
+                .filter(|named| forwarder.visit.gate.injector().covers(&named.target));
+            named.or_else(|| Some(destination.clone()))
+        }
         Role::Proxy(wanted) if !wanted.accepts(password(request.headers()).as_deref()) => {
             let mut response = message(StatusCode::PROXY_AUTHENTICATION_REQUIRED, "this proxy needs its password");
             response
@@ -113,11 +117,11 @@ fn destination_of(request: &Request) -> Option<Destination> {
 
 /// A forwarded port does not tell which name of this machine the client used, and the server's certificate may have
 /// only that one.
-fn as_named_by(request: &Request, destination: &Destination) -> Destination {
+fn as_named_by(request: &Request, destination: &Destination) -> Option<Destination> {
     let authority = request.headers().get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
     let named = authority.and_then(|authority| Target::new(authority.host(), destination.target.port));
     let same = named.filter(|named| named.host.is_this_machine() && destination.target.host.is_this_machine());
-    Destination { target: same.unwrap_or_else(|| destination.target.clone()), ..*destination }
+    same.map(|target| Destination { target, ..*destination })
 }
 
 fn password(headers: &HeaderMap) -> Option<Vec<u8>> {

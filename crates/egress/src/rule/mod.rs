@@ -194,6 +194,18 @@ impl Rule {
         is_public.then_some(entry)
     }
 
+    /// Where a server of the session's own would be, if `target` can mean one. It needs no entry, but a denial holds.
+    pub(super) fn own_server_addresses(&self, target: &Target) -> Option<Vec<IpAddr>> {
+        let addresses = match target.fixed_addresses()?[..] {
+            // Servers print the address that they listen on.
+            [address] if address.is_unspecified() => LOCALHOST.to_vec(),
+            ref addresses => addresses.to_vec(),
+        };
+        let mut spellings = addresses.iter().copied().map(HostName::Address).chain([target.host.clone()]);
+        let is_denied = spellings.any(|host| self.hosts.denial_of(&host, Some(target.port)).is_some());
+        (addresses.iter().all(IpAddr::is_loopback) && !is_denied && !self.public_only).then_some(addresses)
+    }
+
     #[cfg(test)]
     fn with_resolver(self, resolver: Arc<dyn Resolver>) -> Self {
         Self { resolver, ..self }

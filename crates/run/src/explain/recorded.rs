@@ -131,8 +131,9 @@ impl Evidence<'_> {
                 self.unreachable(&SocketAddr::new(ip, port).to_string(), self.is_listed(&ip.to_string(), Some(port))),
             );
         }
-        // The sandbox is the cause only if something listens on the host.
-        let is_served = ctxbox_egress::listening().iter().any(|server| server.port() == port);
+        // The sandbox is the cause only if something listens on the host. On a published port, that is ctxbox.
+        let is_published = self.run.policy.published_ports.contains(&port);
+        let is_served = !is_published && ctxbox_egress::listening().iter().any(|server| server.port() == port);
         let (subject, reason) = (format!("127.0.0.1:{port}"), "is a service of the host, and not in network.allow");
         let refusal = Refusal::new(&subject, reason).with_remedy(Remedy::Host(subject));
         (is_served && !self.is_listed("127.0.0.1", Some(port))).then_some(refusal)
