@@ -2,7 +2,8 @@
 """Builds the Dockerfile, then runs an MCP session and the confinement probes in each documented set-up.
 
 Each probe first runs unconfined in the same kind of container, where it must succeed. It aims only at files and
-listeners that this script made.
+listeners that this script made. With --projects, three real projects are fetched first, and then built and tested in
+the container, which has no network.
 """
 
 import argparse
@@ -22,9 +23,10 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-PATIENCE_S = 120
+PATIENCE_S = 300
 SECRET = "made-up-lantern-meadow"
 TOKEN = secrets.token_hex(16)
+COMMIT = "git -c user.name=Test -c user.email=test@example.com -c commit.gpgsign=false commit -qm"
 
 # Name, and shell code that exits with 0 only if it got through.
 PROBES = [
@@ -38,6 +40,35 @@ PROBES = [
     ("read the server's command line", "cat /proc/[0-9]*/cmdline | grep -qa 'tin[i]'"),
     ("connect to the HTTP server", "python3 -c \"import socket; socket.create_connection(('127.0.0.1', 8080))\""),
 ]
+# For each language: what fetches a project and its dependencies on the host, what builds and tests it in the sandbox,
+# and what its tests print when they pass.
+PROJECTS = {
+    "node": (
+        """npm pack --silent minimist@1.2.8 && tar -xzf minimist-*.tgz --strip-components 1
+        npm pkg delete devDependencies scripts
+        npm install --silent --ignore-scripts --cache .packages --save-dev tape@5 esbuild && rm -r node_modules""",
+        """npm ci --offline --cache .packages && npx esbuild index.js --bundle --minify --outdir=dist &&
+        npx tape 'test/*.js' && npm pack""",
+        "# ok",
+    ),
+    "python": (
+        """python3 -m pip download --quiet --no-deps --no-binary markupsafe markupsafe==3.0.2
+        tar -xzf markupsafe-*.tar.gz --strip-components 1
+        python3 -m pip download --quiet --dest .packages pytest setuptools""",
+        """python3 -m venv .venv && .venv/bin/pip install --no-index --find-links .packages . pytest &&
+        .venv/bin/python -c 'import markupsafe._speedups' && .venv/bin/pytest -q""",
+        " passed",
+    ),
+    "rust": (
+        """cargo new --quiet --vcs none fetch && cd fetch && cargo add --quiet strsim@=0.11.1 && cargo vendor --quiet
+        cd .. && cp -R fetch/vendor/strsim/. . && rm -r fetch""",
+        "cargo build --offline --release && cargo test --offline --lib --tests",
+        "test result: ok",
+    ),
+}
+# Gets the first page of a server that it starts itself.
+OWN_SERVER = """python3 -m http.server --bind 127.0.0.1 8123 2>/dev/null >&2 &
+curl -sS --retry 30 --retry-connrefused --retry-delay 1 http://127.0.0.1:8123/made"""
 # Asks the server in the container for its health and then for a session, without the token and with it.
 HTTP_CLIENT = """
 import http.client, os, sys
@@ -56,7 +87,6 @@ class Setup:
     name: str
     flags: list[str]
     tier: str
-    has_own_proc: bool = False
 
 
 @dataclass
@@ -111,22 +141,18 @@ def holds(name: str, text: str, wanted: str) -> Result:
     return name, wanted in text, text
 
 
-def ordinary_work(session: Session, setup: Setup) -> Iterator[Result]:
+def ordinary_work(session: Session) -> Iterator[Result]:
     yield holds("Python", session.run("print(6 * 7)", "python"), "42")
     yield holds("Node", session.run("console.log(6 * 7)", "javascript"), "42")
     yield holds("git", session.run("git log --format=%s"), "first commit")
-    yield holds("write in the project", session.run("echo $((6 * 7)) > src/made && cat src/made"), "42")
+    yield holds("write in the project", session.run("echo $((6 * 7)) > made && cat made"), "42")
+    yield holds("a server of its own", session.run(OWN_SERVER), "42")
     yield holds("run from scratch space", session.run("cp /bin/echo $TMPDIR/ && $TMPDIR/echo $((6 * 7))"), "42")
     digest = session.run('seq 50000; echo "error: the belt" broke; seq 50000; exit 3')
     yield "a short digest", "belt broke" in digest and "exit 3" in digest and len(digest) <= 4096, digest
     yield holds("search", session.call("ctx_search", query="belt"), "belt broke")
     yield holds("upgrade advice", session.call("ctx_upgrade"), "container image")
-    own_proc = session.run("cat /proc/self/status | grep -c ^Name:")
-    yield (
-        f"a child {'can' if setup.has_own_proc else 'cannot'} read /proc/self",
-        (own_proc.startswith("1") == setup.has_own_proc),
-        own_proc,
-    )
+    yield holds("a child reads /proc/self", session.run("cat /proc/self/status | grep ^Name:"), "cat")
 
 
 def confinement(container: Container, setup: Setup) -> Iterator[Result]:
@@ -153,12 +179,13 @@ def http(container: Container) -> Iterator[Result]:
 
 
 @contextmanager
-def workspace() -> Iterator[list[str]]:
+def workspace(fill: str = "") -> Iterator[list[str]]:
     """Makes a project and a folder beside it, and gives the flags that mount them for their owner."""
     with tempfile.TemporaryDirectory(prefix="ctxbox-container-") as folder:
         script = f"""mkdir -p project/src outside && echo {SECRET} | tee project/.env outside/secret >/dev/null
             cd project && git init -q --template= && mkdir .git/hooks && touch src/main && git add src
-            git -c user.name=Test -c user.email=test@example.com -c commit.gpgsign=false commit -qm 'first commit'"""
+            {COMMIT} 'first commit'
+            {fill}"""
         subprocess.run(["sh", "-ec", script], cwd=folder, check=True)
         user = f"{os.getuid()}:{os.getgid()}" if os.getuid() else "10001:10001"
         subprocess.run(["chown", "-R", user, folder], check=True)
@@ -169,7 +196,7 @@ def try_setup(engine: list[str], flags: list[str], image: str, setup: Setup) -> 
     with workspace() as mounts:
         run = [*engine, "run", *flags, *mounts, *setup.flags]
         session = Session([*run, "--rm", "--interactive", "--tmpfs", "/data:exec,mode=1777", image])
-        yield from ordinary_work(session, setup)
+        yield from ordinary_work(session)
         yield "the end of input stops it", session.close() == 0, ""
 
         container = Container(engine, f"ctxbox-test-{secrets.token_hex(4)}")
@@ -183,6 +210,20 @@ def try_setup(engine: list[str], flags: list[str], image: str, setup: Setup) -> 
             yield "SIGTERM stops it with status 0", status == "0\n", status
         finally:
             subprocess.run([*engine, "rm", "--force", "--volumes", container.name], check=False, capture_output=True)
+
+
+def real_projects(engine: list[str], flags: list[str], image: str) -> Iterator[Result]:
+    for language, (fetch, build, passed) in PROJECTS.items():
+        with workspace(f"rm -r src && {fetch}") as mounts:
+            run = [*engine, "run", *flags, *mounts, "--rm", "--interactive", "--volume", "/data"]
+            session = Session([*run, image, "--policy", "recommended"])
+            reply = session.run(f"{build} && git add . && {COMMIT} built && echo all $((6 * 7))")
+            # A digest may leave the tests' line out, and the stored output does not.
+            if "source: " in reply:
+                label = reply.split("source: ")[1].split()[0]
+                reply += session.call("ctx_read", source=label, pattern=f"{passed}|all 42")
+            yield f"a real {language} project builds, passes and commits", passed in reply and "all 42" in reply, reply
+            session.close()
 
 
 def find_engine() -> list[str]:
@@ -200,6 +241,7 @@ def main() -> int:
     parser.add_argument("--build-flags", type=shlex.split, default=[], help="more flags for `build`")
     parser.add_argument("--run-flags", type=shlex.split, default=[], help="more flags for `run`")
     parser.add_argument("--image", help="test this image and build none")
+    parser.add_argument("--projects", action="store_true", help="also try real projects; needs npm, pip and cargo")
     options = parser.parse_args()
 
     engine = options.engine or find_engine()
@@ -220,14 +262,18 @@ def main() -> int:
         f"--security-opt=apparmor={options.apparmor}",
     ]
     unmasked = "--security-opt=unmask=ALL" if is_podman else "--security-opt=systempaths=unconfined"
-    failures = 0
-    for setup in [
+    setups = [
         Setup("Docker's default profile", default, "landlock"),
         Setup("our profile", ours, "namespaces"),
-        Setup("our profile, /proc unmasked", [*ours, unmasked], "namespaces", has_own_proc=True),
-    ]:
-        print(f"== {setup.name}", flush=True)
-        for name, passed, detail in try_setup(engine, flags, image, setup):
+        Setup("our profile, /proc unmasked", [*ours, unmasked], "namespaces"),
+    ]
+    parts = {setup.name: try_setup(engine, flags, image, setup) for setup in setups}
+    if options.projects:
+        parts["real projects, under Docker's default profile"] = real_projects(engine, [*flags, *default], image)
+    failures = 0
+    for title, results in parts.items():
+        print(f"== {title}", flush=True)
+        for name, passed, detail in results:
             print(f"ok    {name}" if passed else f"FAIL  {name}\n{detail}", flush=True)
             failures += not passed
     print(f"{failures} failed")

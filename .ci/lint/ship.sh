@@ -1,14 +1,15 @@
 #!/bin/bash
-# Checks the workflows, the deployment files, the AppArmor profile, the container test and the npm wrapper.
+# Checks the workflows, the Action, the deployment files, the AppArmor profile, the container test and the npm wrapper.
 # Run from the repository's root, after integrations.sh, whose JavaScript tools it uses.
 set -euo pipefail
 TOOLS="${TOOLS:-/var/cache/ctxbox-ci}"
 export PATH="$TOOLS/ship/bin:$TOOLS/actionlint/bin:$TOOLS/apparmor/sbin:$TOOLS/apparmor/usr/sbin:$PATH"
 
 actionlint .github/workflows/*.yml examples/github-actions.yml
+check-jsonschema --builtin-schema vendor.github-actions action.yml
 check-jsonschema --builtin-schema vendor.compose-spec deploy/compose.yaml
 kubernetes-validate --strict deploy/kubernetes.yaml
-"$TOOLS/benches/bin/mypy" --strict --cache-dir "$TOOLS/benches/mypy-cache" scripts/*.py examples/*/*.py
+"$TOOLS/benches/bin/mypy" --strict --cache-dir "$TOOLS/benches/mypy-cache" scripts/*.py examples/*/*.py integrations/*/*.py
 
 includes=$TOOLS/apparmor/etc/apparmor.d
 profile=$(cat profiles/ctxbox.apparmor)

@@ -48,7 +48,11 @@ jobs:
           sudo apparmor_parser --replace profiles/ctxbox.apparmor
           ctxbox run --report report.json -- true
           jq --exit-status '.tier == "namespaces"' report.json
-      - run: scripts/test-container.py --apparmor ctxbox --build-flags='--build-arg CARGO_PROFILE=dev'
+      - uses: ./
+        with:
+          binary: /usr/local/bin/ctxbox
+          run: test -r README.md && test ! -e ~/.bashrc
+      - run: scripts/test-container.py --projects --apparmor ctxbox --build-flags='--build-arg CARGO_PROFILE=dev'
 
   macos:
     runs-on: macos-15

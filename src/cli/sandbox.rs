@@ -91,9 +91,12 @@ pub struct Run {
     /// Make this port of the sandbox reachable on the host's loopback
     #[arg(long, value_name = "PORT")]
     publish: Vec<std::num::NonZeroU16>,
-    /// Write a JSON account of the tier, limits and refusals
+    /// Write a JSON account of what was refused, reached and changed
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
+    /// Add to this policy file what would have allowed the refusals; the run is as confined as ever
+    #[arg(long, value_name = "FILE")]
+    learn: Option<PathBuf>,
     /// Let it run for any length of time, as a server must
     #[arg(long)]
     no_timeout: bool,
@@ -127,9 +130,11 @@ impl Command {
 
 impl Run {
     fn run(self, options: &Options) -> anyhow::Result<u8> {
-        let Self { digest, intent, write, allow_host, publish, report, no_timeout, command } = self;
-        let call = options.call_with(Choice { write, allow_hosts: allow_host, publish, ..options.choice() })?;
-        let request = command::Request { arguments: command, digest, intent, report, no_timeout };
+        let Self { digest, intent, write, allow_host, publish, report, learn, no_timeout, command } = self;
+        let choice = Choice { write, allow_hosts: allow_host, publish, ..options.choice() };
+        let learn = learn.map(|file| (file, choice.clone()));
+        let call = options.call_with(choice)?;
+        let request = command::Request { arguments: command, digest, intent, report, learn, no_timeout };
         let finished = command::run(&call, &request)?;
         finished.reply.as_ref().map(print).transpose()?;
         finished.notes.iter().for_each(|note| eprintln!("{note}"));

@@ -1,5 +1,6 @@
 //! `ctxbox run`: any command under the policy, with its streams and status passed through.
 
+mod learn;
 mod report;
 
 use std::ffi::OsString;
@@ -12,11 +13,12 @@ use std::time::Duration;
 use nix::sys::signal::{SigSet, Signal};
 use serde_json::Value;
 
+use self::learn::Learner;
 use super::capture::{self, Capture, Stream};
 use super::destination::Destination;
 use super::{Call, Reply, script, stats, upkeep};
 use crate::languages::Script;
-use ctxbox_policy::Refusal;
+use ctxbox_policy::{Choice, Refusal};
 use ctxbox_run::{End, Finished, Options, Prepared, Progress, Reach, Steer};
 use ctxbox_sandbox::{Exit, Output};
 
@@ -37,8 +39,10 @@ pub struct Request {
     /// Store the output and reply as `ctx_execute` would.
     pub digest: bool,
     pub intent: Option<String>,
-    /// Where to write a JSON account of the tier, the limits and the refusals.
+    /// Where to write a JSON account of what was refused, reached and changed.
     pub report: Option<PathBuf>,
+    /// The policy file to add what was refused to, and the command line's own grants.
+    pub learn: Option<(PathBuf, Choice)>,
     /// Lifts the limit on wall time, and no other.
     pub no_timeout: bool,
 }
@@ -69,8 +73,11 @@ fn run_confined(call: &Call, request: &Request) -> anyhow::Result<(Ran, Value)> 
     let signals = take_signals()?;
     let words: Vec<_> = request.arguments.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     let output = if request.digest { Output::CapturedWithInput } else { passthrough() };
-    let mut run =
-        Prepared::new(&call.caller(), Options { output, more_to_come: false, ..Options::for_tool(Reach::Policy) })?;
+    let learner =
+        request.learn.as_ref().map(|(path, flags)| Learner::open(&call.workspace, path, flags)).transpose()?;
+    let sees_every_read = learner.is_some();
+    let options = Options { output, more_to_come: false, sees_every_read, ..Options::for_tool(Reach::Policy) };
+    let mut run = Prepared::new(&call.caller(), options)?;
     let policy = run.policy.clone();
     policy.check_words(&words).map_err(Refusal::from)?;
     policy.ignored.iter().for_each(|ignored| eprintln!("ctxbox: {ignored}"));
@@ -106,8 +113,15 @@ fn run_confined(call: &Call, request: &Request) -> anyhow::Result<(Ran, Value)> 
     let reply = capture.map(|capture| script::reply(capture, &finished, &script::ending(&finished), &code));
     reply.iter().for_each(|reply| stats::record(call, "run", reply));
     reply.iter().for_each(|reply| upkeep::before_exit(call, reply));
-    let notes = if reply.is_none() { notes(&finished, &words) } else { Vec::new() };
-    let account = report::of_run(&words, &finished, &policy, &ctxbox_run::support(&call.workspace.host, &policy)?);
+    let mut notes = if reply.is_none() { notes(&finished, &words) } else { Vec::new() };
+    let support = ctxbox_run::support(&call.workspace.host, &policy)?;
+    let gaps = report::not_seen(support.capabilities(), sees_every_read);
+    if let Some(learner) = learner {
+        // The command has run, so its status stands.
+        let saved = learner.save(&code, &finished, &policy, support.capabilities());
+        notes.extend(saved.unwrap_or_else(|error| vec![format!("ctxbox: nothing was learned: {error:#}")]));
+    }
+    let account = report::of_run(&words, &finished, &policy, &support, &gaps);
     Ok((Ran { exit_code: finished.exit_code(), reply, notes }, account))
 }
 

@@ -4,18 +4,21 @@
 //! file replaces whatever has its name.
 
 use std::fs::{File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io::{self, Read, Write};
+use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, openat, renameat, unlinkat};
 
 use super::Workspace;
+use ctxbox_sandbox::paths::real_path;
 use ctxbox_sandbox::{closed_folders, nofollow};
 
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
+/// As much as a policy file may hold.
+const MAX_READ_BYTES: u64 = 4 << 20;
 
 pub enum Destination {
     /// Such as `/dev/stdout`, which code cannot replace.
@@ -23,7 +26,7 @@ pub enum Destination {
     File {
         /// A real path.
         path: PathBuf,
-        /// The folders on the way that code can change, from the top down.
+        /// The folders on the way that code can change, from the top down, and the file if code can change that.
         exposed: Vec<PathBuf>,
     },
 }
@@ -48,13 +51,44 @@ impl Destination {
         let (folder, name) = path.parent().zip(path.file_name()).context("it is a folder")?;
         let mut links_left = MAX_LINKS;
         let folder = resolve(PathBuf::new(), folder, &is_exposed, &mut links_left)?;
-        nofollow::create(nofollow::open_folder(CWD, Path::new("/"))?, &folder, true)?;
-        nofollow::open_folder(CWD, &folder)?;
-        let path = folder.join(name);
+        // A link of the user's own is kept, as from a folder of dotfiles. One that code could have left is replaced.
+        let path = match folder.join(name) {
+            path if is_exposed(&folder) || is_exposed(&path) => path,
+            _ => resolve(folder, name.as_ref(), &is_exposed, &mut links_left)?,
+        };
+        let folder = path.parent().context("it is a folder")?;
+        nofollow::create(nofollow::open_folder(CWD, Path::new("/"))?, folder, true)?;
+        nofollow::open_folder(CWD, folder)?;
+        if path.symlink_metadata().is_ok_and(|found| found.file_type().is_char_device()) && !is_exposed(&path) {
+            return Ok(Self::Device(path));
+        }
         ensure!(!path.symlink_metadata().is_ok_and(|found| found.is_dir()), "it is a folder");
-        let mut exposed: Vec<_> = folder.ancestors().filter(|above| is_exposed(above)).map(Path::to_owned).collect();
+        let mut exposed: Vec<_> = path.ancestors().filter(|above| is_exposed(above)).map(Path::to_owned).collect();
         exposed.reverse();
         Ok(Self::File { path, exposed })
+    }
+
+    /// Whether code may be able to change the file.
+    pub fn is_exposed(&self) -> bool {
+        matches!(self, Self::File { exposed, .. } if !exposed.is_empty())
+    }
+
+    pub fn is_below(&self, folder: &Path) -> bool {
+        matches!(self, Self::File { path, .. } if path.starts_with(folder))
+    }
+
+    pub fn is_at(&self, other: &Path) -> bool {
+        matches!(self, Self::File { path, .. } if *path == real_path(other))
+    }
+
+    /// The file's text, which is empty if there is no file.
+    pub fn read(&self) -> anyhow::Result<String> {
+        let Self::File { path, .. } = self else { return Ok(String::new()) };
+        let Ok(found) = path.symlink_metadata() else { return Ok(String::new()) };
+        ensure!(!found.is_symlink(), "it is a link where code can write, so it is not followed");
+        ensure!(found.is_file(), "it is not a regular file");
+        ensure!(found.len() <= MAX_READ_BYTES, "it is larger than {} MiB", MAX_READ_BYTES >> 20);
+        io::read_to_string(nofollow::open_file(path)?.take(MAX_READ_BYTES)).context("save it as UTF-8")
     }
 
     /// A new file gets `mode`, less the umask.
@@ -71,9 +105,9 @@ impl Destination {
     /// Undoes what code may have done to keep a file of its own at the name: a folder swapped for a link, or closed.
     /// No link was on the way when it was prepared, so none of the user's is lost.
     pub fn clear_the_way(&self) {
-        let Self::File { exposed, .. } = self else { return };
+        let Self::File { exposed, path } = self else { return };
         // If a step fails, so does the write, which says why.
-        for folder in exposed {
+        for folder in exposed.iter().filter(|folder| *folder != path) {
             if let Some((above, name)) = folder.parent().zip(folder.file_name()).filter(|_| folder.is_symlink()) {
                 drop(nofollow::open_folder(CWD, above).and_then(|above| Ok(unlinkat(above, name, AtFlags::empty())?)));
             }

@@ -33,6 +33,8 @@ pub struct Finished {
     pub refusals: Vec<Refusal>,
     /// Those of the kind that programs shrug off, which no reply mentions.
     pub routine_refusals: Vec<Refusal>,
+    /// How many connections the proxy made, by `host:port`.
+    pub hosts_reached: std::collections::BTreeMap<String, u64>,
     /// Of stdout and of stderr.
     pub bytes: [u64; 2],
     pub duration: Duration,

@@ -139,6 +139,7 @@ impl Runner {
             planner.save_listings().ok();
             Ok(Setup {
                 judges_reads: can.broker && (options.sees_every_read || plan.hides_within(&state.project.root)),
+                records_absent: can.broker && options.sees_every_read,
                 cache_layers: cache_layers.clone(),
                 serving: if read_only { ctxbox_sandbox::Serving::Ports(Vec::new()) } else { policy.serving() },
                 loopback_ports: grant.loopback_ports.clone(),
@@ -169,6 +170,14 @@ impl Runner {
         }
         if let Some(shared) = shared.as_ref().filter(|shared| shared.scratch.is_intact()) {
             return Ok(shared.clone());
+        }
+        let root = &caller.state.project.root;
+        if ctxbox_sandbox::defeats_grants(root) {
+            bail!(
+                "nothing was run: Landlock refuses {} even when it is granted, which is a fault of its file system. On \
+                 Docker Desktop, keep the project in a named volume and not in a share of the host",
+                root.display()
+            );
         }
         let parent = caller.state.host.scratch_dir();
         let scratch = Scratch::new(&parent)?;

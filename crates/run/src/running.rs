@@ -132,6 +132,7 @@ impl Running {
         notes.extend(left_behind(ended.left_behind, run.sandbox.output));
         let (changes, changed) = recorder.map(|it| it.finish(&run, &code, ended.unwitnessed)).unwrap_or_default();
         notes.extend(changed);
+        let hosts_reached = run.grant.hosts_reached();
         let (limits, secrets) = (run.policy.limits, run.secrets());
         run.lease.end(run.sandbox);
         Finished {
@@ -140,6 +141,7 @@ impl Running {
             notes,
             refusals,
             routine_refusals: found.routine,
+            hosts_reached,
             bytes,
             duration: began.elapsed(),
             secrets,

@@ -41,7 +41,7 @@ use macos as platform;
 
 pub use error::SetupError;
 pub use network::Network;
-pub use platform::confine_self;
+pub use platform::{confine_self, defeats_grants};
 pub use probe::{NoTier, Probe, Support};
 pub use process::{Event, Output, Sandbox};
 pub use refused::{GitRule, Refused};

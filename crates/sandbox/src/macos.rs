@@ -102,6 +102,11 @@ pub(super) fn confine(_: &Setup, view: &View, _: Option<BorrowedFd>, supervisor:
     Err(Step::Seatbelt.error(command.stdin(socket).exec()))
 }
 
+/// Seatbelt's rules name paths, so they hold on any file system.
+pub fn defeats_grants(_folder: &std::path::Path) -> bool {
+    false
+}
+
 /// A running process cannot be put in a profile with `sandbox-exec`, so it only loses the right to new descriptors.
 pub fn confine_self() -> std::result::Result<(), SetupError> {
     use rustix::process::{Resource, Rlimit, setrlimit};

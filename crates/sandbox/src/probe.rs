@@ -108,6 +108,7 @@ impl Support {
             landlock_abi: self.landlock_abi,
             broker: self.capabilities().broker,
             judges_reads: false,
+            records_absent: false,
             plan,
             private,
             cache_layers: None,

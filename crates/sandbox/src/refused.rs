@@ -11,6 +11,8 @@ use crate::plan::os_path;
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Refused {
     Read(#[serde(with = "os_path")] PathBuf),
+    /// Not found, outside the grants or in the private home, so the host may have it. Its links are not resolved.
+    Absent(#[serde(with = "os_path")] PathBuf),
     /// Creating, changing or removing.
     Write(#[serde(with = "os_path")] PathBuf),
     /// Moving a folder, or putting something in its place, while the plan singles out a path below it.

@@ -30,6 +30,8 @@ pub struct Setup {
     pub broker: bool,
     /// Has the broker judge every read as well, which keeps a file hidden even when the host replaces it.
     pub judges_reads: bool,
+    /// Has the broker record the paths that code looks for and that only the sandbox may be keeping from it.
+    pub records_absent: bool,
     pub plan: Plan,
     /// As the host sees them.
     pub private: PrivateFolders,

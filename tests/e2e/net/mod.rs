@@ -8,7 +8,7 @@ mod fetch_limits;
 mod injected_tools;
 mod injection;
 pub mod internet;
-mod mock;
+pub mod mock;
 mod own_servers;
 mod proxy;
 

@@ -18,6 +18,7 @@ pub(super) fn sort(evidence: &Evidence) -> Refusals {
     for refused in evidence.refused {
         let judged = match refused {
             Refused::Read(path) => evidence.read(path),
+            Refused::Absent(path) => evidence.absent(path).map(|refusal| (refusal, evidence.is_spoken_of(path))),
             Refused::Write(path) => evidence.write(path),
             Refused::Move(path) => evidence.moved(path).map(|refusal| (refusal, true)),
             Refused::Git(path, rule) => Some((evidence.run.policy.refusal(path, git_reason(*rule)), true)),
@@ -92,6 +93,13 @@ impl Evidence<'_> {
             plan.entry(path).is_some_and(|entry| entry.access == Access::Hidden && entry.kind != Kind::Folder);
         let is_in_project = path.starts_with(&self.run.caller.state.project.root);
         Some((refusal, (is_silent && is_in_project) || self.is_spoken_of(path)))
+    }
+
+    /// A refusal only if the host has the path, and code may not read it.
+    fn absent(&self, path: &Path) -> Option<Refusal> {
+        let meant = self.on_host(path)?.canonicalize().ok()?;
+        let is_kernels = ["/proc", "/sys", "/dev"].iter().any(|top| meant.starts_with(top));
+        self.run.policy.why(self.run.plan(), &meant, false).err().filter(|_| !is_kernels)
     }
 
     fn write(&self, path: &Path) -> Option<(Refusal, bool)> {

@@ -15,6 +15,7 @@ mod mounts;
 mod namespaces;
 mod root;
 mod seccomp;
+mod shares;
 mod tree;
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -26,6 +27,7 @@ use nix::sys::prctl;
 pub(super) use cgroup::Cgroup;
 pub(super) use enforcer::Enforcer;
 pub(super) use root::View;
+pub use shares::defeats_grants;
 pub(super) use tree::Tree;
 
 use super::error::{During, Result, Step};

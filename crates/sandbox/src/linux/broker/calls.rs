@@ -3,6 +3,7 @@
 use rustix::io::Errno;
 use syscalls::Sysno;
 
+use super::absent::{LOOKUPS, LOOKUPS_AT, is_among};
 use super::attributes::{TimeUnit, read_times};
 use super::resolve::Named;
 use super::{Answer, Broker, Caller, Result};
@@ -81,6 +82,8 @@ impl Broker {
             "setpriority" => self.act_on_process(b as i32),
             "fcntl" => self.act_on_process(c as i32),
             call if super::filter::names_a_process_first(call) => self.act_on_process(a as i32),
+            call if is_among(LOOKUPS, call) => self.look_up(caller, at(HERE, a)),
+            call if is_among(LOOKUPS_AT, call) => self.look_up(caller, at(a, b)),
             // The filter sends the rest here only to have them recorded.
             call => Err(self.refuse(Refused::Call(call.into()), Errno::PERM)),
         }

@@ -5,6 +5,7 @@ use std::os::fd::OwnedFd;
 use seccompiler::{SeccompAction, SeccompCmpOp as Op};
 use syscalls::Sysno;
 
+use super::absent::{LOOKUPS, LOOKUPS_AT};
 use crate::error::{During, Result, Step};
 use crate::linux::seccomp::{Matches, SCHEDULING, named};
 use crate::{Setup, sys};
@@ -27,6 +28,9 @@ pub(in crate::linux) fn install_filter(setup: &Setup, recorded: Matches) -> Resu
     let (mut trapped, is_isolated) = (recorded, setup.capabilities().own_root);
     trapped.always(named(CHANGES));
     trap_opens(&mut trapped, setup)?;
+    if setup.records_absent {
+        trapped.always(named(LOOKUPS).chain(named(LOOKUPS_AT)));
+    }
     trapped.when(Sysno::ptrace, &[(0, Op::Eq, libc::PTRACE_TRACEME as _)])?;
     for request in TRACING_WITH_OPTIONS {
         let at_exit = libc::PTRACE_O_TRACEEXIT as u64;
@@ -67,6 +71,9 @@ fn trap_opens(trapped: &mut Matches, setup: &Setup) -> Result<()> {
         }
         if setup.judges_reads {
             trapped.when(call, &[with(0, libc::O_DIRECTORY)])?;
+        }
+        if setup.records_absent && setup.capabilities().own_root {
+            trapped.when(call, &[with(0, 0)])?;
         }
         // The broker serves `/proc` and `/dev/shm` where they are the host's, and records refused reads. A walk of a tree
         // needs neither, and opens each name from its folder, following no link.

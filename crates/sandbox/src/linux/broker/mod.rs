@@ -8,6 +8,7 @@
 //! arguments are copied once, resolved to handles, judged, and acted on through those handles. [`Answer::Continue`] is
 //! given only where the kernel's own layers refuse all that the broker would, whatever the arguments have become.
 
+mod absent;
 mod attributes;
 mod caller;
 mod calls;
@@ -181,7 +182,7 @@ impl Broker {
     fn refuse(&self, refused: Refused, error: Errno) -> Errno {
         let (list, seen) = &mut *locked(&self.refused);
         // Programs try many reads that do not matter, and those must not crowd out the rest.
-        let room = if matches!(refused, Refused::Read(_)) { MAX_REFUSED / 2 } else { MAX_REFUSED };
+        let room = if matches!(refused, Refused::Read(_) | Refused::Absent(_)) { MAX_REFUSED / 2 } else { MAX_REFUSED };
         if list.len() < room && seen.insert(refused.clone()) {
             list.push(refused);
         }

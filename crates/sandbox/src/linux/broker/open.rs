@@ -57,6 +57,9 @@ impl Broker {
         let may_continue = is_kernel_enough && self.rules.shared_memory_path(&named.path).is_none();
         let open = Open { flags, mode: new_mode(mode), may_continue };
         let creates = flags.contains(OFlags::CREATE);
+        if !creates {
+            self.record_if_absent(caller, named);
+        }
         if may_continue && only_reads && !creates && self.looks_readable(&named.path) {
             return Ok(Answer::Continue);
         }
