@@ -64,10 +64,14 @@ impl Policy {
         verdict
     }
 
-    /// Keeps readable the secret-looking files among `paths`, which a run has just written, until another changes them.
+    /// Whether the file is hidden for being a secret.
+    pub fn hides_as_secret(&self, path: &Path) -> bool {
+        self.hides_secret_files() && self.is_secret_file(path) && self.check_not_hidden(path).is_err()
+    }
+
+    /// Keeps readable the secret-looking `paths`, which a run has just written, until another changes them.
     pub fn note_written_by_code<'a>(&self, paths: impl IntoIterator<Item = &'a Path>) -> io::Result<()> {
-        let secret = paths.into_iter().filter(|path| self.is_secret_file(path));
-        let known = secret.filter_map(|path| Some(fingerprint(path, &content_of(path, MAX_SECRET_BYTES)?)));
+        let known = paths.into_iter().filter_map(|path| Some(fingerprint(path, &content_of(path, MAX_SECRET_BYTES)?)));
         let fingerprints: Vec<u8> = known.flatten().collect();
         if fingerprints.is_empty() {
             return Ok(());

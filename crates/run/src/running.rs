@@ -132,6 +132,8 @@ impl Running {
         notes.extend(left_behind(ended.left_behind, run.sandbox.output));
         let (changes, changed) = recorder.map(|it| it.finish(&run, &code, ended.unwitnessed)).unwrap_or_default();
         notes.extend(changed);
+        // If this fails, the files are hidden from the next run, which is the safe side.
+        run.policy.note_written_by_code(changes.iter().flat_map(|record| record.own_secrets(&run.policy))).ok();
         let hosts_reached = run.grant.hosts_reached();
         let (limits, secrets) = (run.policy.limits, run.secrets());
         run.lease.end(run.sandbox);

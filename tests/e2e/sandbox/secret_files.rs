@@ -39,6 +39,21 @@ fn recommended_hides_secret_files_but_not_fixtures_or_what_read_names() {
 }
 
 #[test]
+fn a_key_that_code_made_stays_readable_until_the_user_changes_it() {
+    for world in both_tiers() {
+        world.write("users.pem", key("user"));
+        confined(&world, "echo >> users.pem");
+        world.policy(RECOMMENDED);
+        for round in ["first", "second"] {
+            confined(&world, &format!("printf %s '{}' > made.pem", key(round)));
+            assert_eq!(open_files(&world), "made.pem");
+        }
+        world.write("made.pem", key("real"));
+        assert_eq!(open_files(&world), "");
+    }
+}
+
+#[test]
 fn a_name_in_the_index_does_not_make_a_secret_a_fixture() {
     let world = World::new();
     world.policy(RECOMMENDED);

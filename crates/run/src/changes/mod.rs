@@ -6,7 +6,6 @@
 //! that really differ. [`undo`] puts the earlier versions back, and is itself recorded as a run.
 
 mod baseline;
-mod git_index;
 mod history;
 mod journal;
 mod log;
@@ -17,10 +16,11 @@ mod seal;
 mod undo;
 mod version;
 
-use std::collections::HashMap;
-use std::path::PathBuf;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use ctxbox_policy::Policy;
 use serde::{Deserialize, Serialize};
 
 pub use history::History;
@@ -133,6 +133,15 @@ impl Record {
     pub fn losses(&self) -> Vec<&Change> {
         let moves = self.moves();
         self.changes.iter().filter(|change| change.lacks_copy() && !moves.contains_key(&change.path)).collect()
+    }
+
+    /// The files that would be hidden as secrets, though the run wrote them. One that it only moved does not count.
+    pub(crate) fn own_secrets(&self, policy: &Policy) -> Vec<&Path> {
+        let earlier: HashSet<_> = self.changes.iter().filter_map(|it| Some(it.before.as_ref()?.stamp)).collect();
+        let is_new = move |after: &Version| after.is_file() && !after.has_other_names && !earlier.contains(&after.stamp);
+        let is_as_left = |it: &&Change| Version::at(&it.path).is_ok_and(|now| version::look_alike(it.after.as_ref(), now.as_ref()));
+        let written = self.changes.iter().filter(move |it| it.is_sure && it.after.as_ref().is_some_and(&is_new));
+        written.filter(|it| policy.hides_as_secret(&it.path)).filter(is_as_left).map(|it| it.path.as_path()).collect()
     }
 
     /// For each path whose file was only given another name, the change at that name.

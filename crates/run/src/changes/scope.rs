@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use rustix::fs::{CWD, Dir, OFlags};
 
-use super::{Version, git_index};
-use ctxbox_sandbox::nofollow;
+use super::Version;
+use ctxbox_sandbox::{git_index, nofollow};
 use ctxbox_sandbox::plan::{Access, Kind, Plan};
 
 /// Only tools make folders of these names.

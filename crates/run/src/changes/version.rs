@@ -12,8 +12,8 @@ use rustix::fs::{self, AtFlags, CWD, FileType};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use super::{git_index, scope};
-use ctxbox_sandbox::nofollow;
+use super::scope;
+use ctxbox_sandbox::{git_index, nofollow};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Kind {

@@ -3,7 +3,6 @@
 //! Git runs what its settings name, and obeys the settings of each repository that is staged in the index. So the
 //! settings and the index change only by the rename that git itself uses, and only after their content is checked.
 
-mod index;
 mod parts;
 mod reflogs;
 mod settings;
@@ -24,7 +23,8 @@ use super::rules::{Change, Sight};
 use super::{Broker, Result, errno};
 use crate::lock::locked;
 use crate::plan::{Identity, Repository};
-use crate::{GitRule, Refused, nofollow};
+use crate::witness::Act;
+use crate::{GitRule, Refused, git_index, nofollow};
 use parts::{OWN_PREFIX, Part};
 
 /// An index of two million files.
@@ -145,7 +145,9 @@ impl Broker {
         } else {
             self.check_settings(repository, to, &content)?
         };
+        self.announce(Act::Change(&from.path));
         if !is_current {
+            self.announce(Act::Change(&to.path));
             install(to, &content, metadata).map_err(errno)?;
         }
         let (folder, name) = from.name_in_folder()?;
@@ -154,8 +156,9 @@ impl Broker {
 
     fn check_index(&self, repository: &Repository, content: &[u8]) -> Result<()> {
         let unreadable = || self.refuse_in_git(repository.folder.join("index"), GitRule::Index);
-        let (old, new) = (self.staged(repository), index::paths(content, repository.id_bytes).ok_or_else(unreadable)?);
-        for (path, is_gitlink) in &new {
+        let new = paths(content, repository).filter(|_| !git_index::has_offsets(content, repository.id_bytes));
+        let old = self.staged(repository);
+        for (path, is_gitlink) in &new.ok_or_else(unreadable)? {
             let full = || repository.checkout.join(std::ffi::OsStr::from_bytes(path));
             let is_new_repository = match old.get(path) {
                 Some(was_gitlink) => *is_gitlink && !was_gitlink,
@@ -207,8 +210,7 @@ impl Broker {
         if let Some((_, staged)) = locked(&self.git.staged).get(&repository.folder).filter(|(then, _)| *then == now) {
             return staged.clone();
         }
-        let paths = self.read(&file).ok().and_then(|index| index::paths(&index, repository.id_bytes));
-        let staged = Arc::new(paths.unwrap_or_default());
+        let staged = Arc::new(self.read(&file).ok().and_then(|index| paths(&index, repository)).unwrap_or_default());
         locked(&self.git.staged).insert(repository.folder.clone(), (now, staged.clone()));
         staged
     }
@@ -219,6 +221,16 @@ impl Broker {
         file.take(MAX_FILE_BYTES + 1).read_to_end(&mut content).map_err(errno)?;
         if content.len() as u64 > MAX_FILE_BYTES { Err(Errno::FBIG) } else { Ok(content) }
     }
+}
+
+/// Each path of an index, and whether it is staged as a repository.
+fn paths(index: &[u8], repository: &Repository) -> Option<BTreeMap<Vec<u8>, bool>> {
+    let mut paths = BTreeMap::new();
+    for entry in git_index::read(index, repository.id_bytes)? {
+        let is_repository = entry.is_repository();
+        *paths.entry(entry.path).or_default() |= is_repository;
+    }
+    Some(paths)
 }
 
 fn holds_repository(folder: &Path) -> bool {
