@@ -59,8 +59,8 @@ enum State {
     },
     /// `last` has the output that no earlier reply had. `again` is for later calls.
     Ended {
-        last: Option<Reply>,
-        again: Reply,
+        last: Option<Box<Reply>>,
+        again: Box<Reply>,
     },
 }
 
@@ -168,7 +168,7 @@ impl Job {
             if self.stop.is_cancelled() { Steer::Stop } else { Steer::Continue }
         });
         let mut state = locked(&self.state);
-        let ended = State::Ended { last: None, again: Reply::default() };
+        let ended = State::Ended { last: None, again: Box::default() };
         if let State::Running { capture, .. } = std::mem::replace(&mut *state, ended) {
             let last = finished.map_or_else(Reply::from, |finished| {
                 let ending = Ending { status: Some(finished.status()), ..script::ending(&finished) };
@@ -178,7 +178,7 @@ impl Job {
             let outcome = last.usage.outcome.as_ref().unwrap_or(&last.text);
             let again =
                 Reply { is_error: last.is_error, ..Reply::success(format!("{outcome}{stored} (no new output)")) };
-            *state = State::Ended { last: Some(last), again };
+            *state = State::Ended { last: Some(last.into()), again: again.into() };
         }
         self.ended.notify_all();
     }
@@ -225,7 +225,7 @@ impl Job {
                 reply.usage.sources.extend(capture.source().map(String::from));
                 reply
             }
-            State::Ended { last, again } => last.take().unwrap_or_else(|| again.clone()),
+            State::Ended { last, again } => *last.take().unwrap_or_else(|| again.clone()),
         }
     }
 
@@ -245,7 +245,7 @@ impl Job {
                 *returned_lines = capture.whole_lines();
                 reply
             }
-            State::Ended { last, again } => last.take().unwrap_or_else(|| again.clone()),
+            State::Ended { last, again } => *last.take().unwrap_or_else(|| again.clone()),
         })
     }
 }

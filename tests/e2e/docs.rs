@@ -93,7 +93,7 @@ fn every_policy_key_in_the_text_exists() {
         let mut parts = code.split(' ').next().unwrap().split('.');
         if let (Some(table), Some(key)) = (parts.next().and_then(|table| shown.get(table)), parts.next()) {
             // A file's name, or a longer key such as a client's `sandbox.network.deniedDomains`.
-            let is_something_else = ["json", "md", "rs", "sh", "toml", "*"].contains(&key) || parts.next().is_some();
+            let is_something_else = ["db", "json", "md", "rs", "sh", "toml", "*"].contains(&key) || parts.next().is_some();
             assert!(table.get(key).is_some() || is_something_else, "{}: {code}", page.display());
             found += 1;
         }

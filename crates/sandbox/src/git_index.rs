@@ -96,7 +96,10 @@ mod tests {
             let index = std::fs::read(folder.path().join(".git/index")).unwrap();
             let found = entries(&index).unwrap();
             assert_eq!(Vec::from_iter(found.iter().map(Entry::is_repository)), [false, true, false, false, false]);
-            assert_eq!(Vec::from_iter(found.into_iter().map(|entry| entry.path).chain([vec![]])).join(&0), listed.stdout);
+            assert_eq!(
+                Vec::from_iter(found.into_iter().map(|entry| entry.path).chain([vec![]])).join(&0),
+                listed.stdout
+            );
             assert!((0..400).all(|length| entries(&index[..length]).is_none()));
         }
     }

@@ -35,6 +35,8 @@ pub enum GitRule {
     /// The index changes only by way of a lock file, and only to what the broker can read.
     Index,
     Settings,
+    /// The path would be a symbolic link, a FIFO or a socket.
+    Special,
     /// The path would be staged as a repository.
     Nested,
 }

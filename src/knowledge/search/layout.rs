@@ -30,6 +30,8 @@ const POINTER_CHANCE: f64 = 0.25;
 
 /// In any hit but the best, a piece must have this share of the best piece's chance.
 const WORTH_ADDING: f64 = 0.1;
+/// It takes this much to turn a hit's one line into a passage.
+const WORTH_GROWING: f64 = 0.4;
 /// What a piece is charged besides its size, so that scraps do not win.
 const PIECE_CHARGE: usize = 60;
 
@@ -124,9 +126,10 @@ impl<'a> Layout<'a> {
     fn bids(&self, entries: &[Entry]) -> Vec<(usize, usize)> {
         let top = entries.iter().map(|entry| entry.passage.hit.score).fold(0.0, f64::max);
         let mut bids = Vec::new();
-        for (index, Entry { passage, .. }) in entries.iter().enumerate() {
+        for (index, Entry { passage, line, .. }) in entries.iter().enumerate() {
             let share = if passage.hit.is_agreed { 1.0 } else { (passage.hit.score / top).powf(STEEPNESS) };
-            let least = if index == 0 { 0.0 } else { WORTH_ADDING * passage.chances[passage.best] };
+            let worth = if line.is_some() { WORTH_GROWING } else { WORTH_ADDING };
+            let least = if index == 0 { 0.0 } else { worth * passage.chances[passage.best] };
             for (piece, &chance) in passage.chances.iter().enumerate() {
                 if (piece == passage.best || chance > least) && !self.is_shown(passage, piece) {
                     let chance = if piece == passage.best { chance.max(POINTER_CHANCE) } else { chance };

@@ -22,7 +22,8 @@ fn check(world: &World, sample: &Sample) {
     let reply = server.run(language, snippet);
     assert!(reply.text.trim() == "42" && !reply.is_error, "{}", reply.text);
     let reply = server.call("ctx_execute_file", json!({"path": path, "language": language, "code": over_file}));
-    assert_eq!(reply.text.trim_end(), format!("{0}|{0}|caf\u{fffd}\n日", path.display()));
+    let (printed, _) = reply.holds("not valid UTF-8").text.split_once("FILE_CONTENT is garbled").unwrap();
+    assert_eq!(printed.trim_end(), format!("{0}|{0}|caf\u{fffd}\n日", path.display()));
     assert!(server.run(language, failing).holds("exit ").holds(line_two).lacks("node:internal").is_error);
 }
 

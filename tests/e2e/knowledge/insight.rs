@@ -37,6 +37,6 @@ fn an_empty_project_has_a_page_too() {
     }
     let world = World::new();
     world.cli(&["insight", "--output", "my page.html"]).holds("my%20page.html");
-    assert_eq!(world.read("my page.html").matches("Nothing yet").count(), 5);
+    assert_eq!(world.read("my page.html").matches("Nothing yet").count(), 6);
     assert!(world.cli(&["insight", "--output", "README.md/page.html"]).holds("cannot write").is_error);
 }

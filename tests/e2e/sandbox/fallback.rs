@@ -98,7 +98,7 @@ fn builds_work_with_landlock_alone() {
     server.shell("cargo test -q --offline --lib").holds("1 passed");
     server.shell("mkdir dist").holds("filesystem.write").holds("ctxbox doctor");
     world.policy("[filesystem]\nwrite = [\"dist\", \"report.json\"]");
-    assert_eq!(server.shell("echo a > dist/a && echo b > report.json && echo c > src/c && echo made").text, "made\n");
+    server.shell("echo a > dist/a && echo b > report.json && echo c > src/c && echo built").holds("built\n").lacks("sandbox:");
 }
 
 #[test]

@@ -146,3 +146,17 @@ fn a_link_to_another_checkouts_git_folder_opens_nothing() {
         confined(&world, "git log").lacks(CANARY);
     }
 }
+
+#[test]
+fn no_link_leads_the_users_git_to_write_elsewhere() {
+    let plant = "ln -sf $PWD/../../victim .git/COMMIT_EDITMSG; ln -s $PWD/../../victim link; mv link .git/FETCH_HEAD
+        mkdir -p deep/er; ln -s $PWD/../../victim deep/er/link; mv deep .git/; mkfifo .git/MERGE_MSG
+        echo a > plain; ln plain .git/plain; echo b > .git/objects/tmp; ln .git/objects/tmp .git/own; echo c > .git/objects/tmp";
+    let found = "find .git -type l -o -type p -o -name plain; cat .git/own";
+    for world in writable("true") {
+        confined(&world, plant).holds("sandbox:");
+        assert_eq!(world.bash(found).text, "b\n");
+        world.bash(&format!("rm -r .git/deep .git/own; {plant}"));
+        assert_eq!(world.bash(found).text.lines().count(), 6);
+    }
+}

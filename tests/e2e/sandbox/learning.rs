@@ -81,7 +81,7 @@ fn a_later_run_adds_to_the_file_as_the_user_saved_it() {
 #[test]
 fn a_path_counts_however_it_was_looked_for() {
     for world in both_tiers() {
-        ["~/copied", "~/code/sibling", "~/listed/a", "~/tested"].map(|name| world.write(name, ""));
+        ["~/copied", "~/code/sibling", "~/listed/a", "~/tested"].iter().for_each(|name| drop(world.write(name, "")));
         let code = "exec 2>/dev/null; cp ~/copied .; cat ../sibling ~/nowhere; ls ~/listed; test -f ~/tested";
         world.write("build.sh", code);
         run(&world, &["--learn", "ci.toml"]);

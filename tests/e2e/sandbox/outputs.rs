@@ -12,7 +12,7 @@ fn a_build_may_first_remove_its_output_and_touches_nothing_else() {
     for world in both_tiers() {
         arrange(&world, "mkdir dist site; touch dist/stale site/page .env");
         let built = strict(&world, "dist", "rm -r dist && cp -r site dist && cp /bin/ls dist && dist/ls dist");
-        assert_eq!(built.text.trim(), "ls\npage");
+        built.holds("ls\npage\nchanged: removed dist/stale").lacks("sandbox:");
         strict(&world, "dist", "mkdir other; echo > README.md; mv site dist; mv dist moved; chmod +x README.md")
             .holds("sandbox:");
         assert_eq!(world.bash("git status -s; ls site").text.trim(), "?? .env\n?? dist/\n?? site/\npage");

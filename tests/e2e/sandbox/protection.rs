@@ -139,7 +139,7 @@ fn a_tracked_secret_is_warned_of_and_git_can_be_hidden() {
     server.shell("git show HEAD:keys.txt").holds(CANARY);
     world.doctor().holds("keys.txt is hidden but tracked").holds("\"none\"");
     world.policy("[filesystem]\ngit = \"write\"");
-    server.shell("echo ran").lacks("ran\n").holds("keys.txt is hidden but tracked");
+    assert_eq!(server.shell("git commit -q --allow-empty -am next && git diff --stat HEAD^; echo ran").text, "ran\n");
     world.policy("[filesystem]\ngit = \"none\"");
     server.shell("git show HEAD:keys.txt").lacks(CANARY).holds("filesystem.git");
 }

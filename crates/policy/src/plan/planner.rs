@@ -155,6 +155,7 @@ impl Policy {
     pub fn is_named_as_folder(&self, path: &Path) -> bool {
         self.write.iter().any(|grant| grant.base == path && grant.is_of_folders)
             || SYSTEM.made_by_rename.iter().any(|name| path.ends_with(name))
+            || path == real_path(&self.host.config_dir)
     }
 
     /// The folder that a tool meant to make, if `path` is the temporary name that it first gives it.

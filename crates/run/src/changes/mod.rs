@@ -138,8 +138,10 @@ impl Record {
     /// The files that would be hidden as secrets, though the run wrote them. One that it only moved does not count.
     pub(crate) fn own_secrets(&self, policy: &Policy) -> Vec<&Path> {
         let earlier: HashSet<_> = self.changes.iter().filter_map(|it| Some(it.before.as_ref()?.stamp)).collect();
-        let is_new = move |after: &Version| after.is_file() && !after.has_other_names && !earlier.contains(&after.stamp);
-        let is_as_left = |it: &&Change| Version::at(&it.path).is_ok_and(|now| version::look_alike(it.after.as_ref(), now.as_ref()));
+        let is_new =
+            move |after: &Version| after.is_file() && !after.has_other_names && !earlier.contains(&after.stamp);
+        let is_as_left =
+            |it: &&Change| Version::at(&it.path).is_ok_and(|now| version::look_alike(it.after.as_ref(), now.as_ref()));
         let written = self.changes.iter().filter(move |it| it.is_sure && it.after.as_ref().is_some_and(&is_new));
         written.filter(|it| policy.hides_as_secret(&it.path)).filter(is_as_left).map(|it| it.path.as_path()).collect()
     }

@@ -10,8 +10,8 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use rustix::fs::{CWD, Dir, OFlags};
 
 use super::Version;
-use ctxbox_sandbox::{git_index, nofollow};
 use ctxbox_sandbox::plan::{Access, Kind, Plan};
+use ctxbox_sandbox::{git_index, nofollow};
 
 /// Only tools make folders of these names.
 #[rustfmt::skip]

@@ -50,6 +50,7 @@ fn git_reason(rule: GitRule) -> &'static str {
     match rule {
         GitRule::History => "holds git's history, which code can add to but not remove or rewrite",
         GitRule::Index => "can only be replaced whole, as git does it, and by one with no table of offsets",
+        GitRule::Special => "would be a link or a pipe in git's folder, through which the user's git would write",
         GitRule::Settings => {
             "can make the user's git run a program, so only what it says of branches and the author may change"
         }

@@ -51,7 +51,8 @@ impl Broker {
         if is_granted && self.is_isolated() {
             return Ok(self.leave_to_kernel(Some(copy)));
         }
-        if !is_granted && !(metadata.file_type().is_socket() && self.parts.registry.has(Token::of_file(metadata))) {
+        let is_sessions = || metadata.file_type().is_socket() && self.parts.registry.has(Token::of_file(metadata));
+        if !is_granted && !is_sessions() {
             return Err(self.refuse(Refused::Socket(found.path.clone()), Errno::ACCESS));
         }
         self.connect_unix(caller, copy, &SocketAddrUnix::new(Handles::alias(handle))?)

@@ -33,12 +33,14 @@ impl Broker {
             _ => return Err(Errno::PERM),
         };
         let found = self.new_name(caller, named, Change::NewFile)?;
+        self.keep_special_files_out_of_git(&found)?;
         let (folder, name) = found.name_in_folder()?;
         caller.with_umask(|| fs::mknodat(folder, name, kind, new_mode(mode), 0)).map(|()| Answer::Done)
     }
 
     pub(super) fn make_symlink(&self, caller: &Caller, target: &[u8], named: &Named) -> Result<Answer> {
         let found = self.new_name(caller, named, Change::NewFile)?;
+        self.keep_special_files_out_of_git(&found)?;
         let (folder, name) = found.name_in_folder()?;
         fs::symlinkat(target, folder, name).map(|()| Answer::Done)
     }
@@ -55,6 +57,7 @@ impl Broker {
         self.permit(&source, Change::LinkFrom)?;
         let found = self.new_name(caller, new, Change::NewFile)?;
         self.keep_private_apart(&source, &found)?;
+        self.keep_git_apart(&source, &found, Change::LinkFrom)?;
         let (folder, name) = found.name_in_folder()?;
         fs::linkat(CWD, Handles::alias(handle), folder, name, AtFlags::SYMLINK_FOLLOW).map(|()| Answer::Done)
     }
@@ -83,6 +86,7 @@ impl Broker {
             return Err(Errno::EXIST);
         }
         self.permit(&from, Change::MoveFrom)?;
+        self.keep_git_apart(&from, &to, Change::MoveFrom)?;
         if flags.contains(RenameFlags::EXCHANGE) {
             self.permit_exchange_in_git(&from, &to)?;
         } else if self.replace_in_git(&from, &to)? {

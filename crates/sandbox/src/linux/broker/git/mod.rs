@@ -12,6 +12,7 @@ use std::fs::{File, Metadata};
 use std::io::{Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -91,6 +92,19 @@ impl Broker {
     pub(super) fn is_kept_by_git(&self, found: &Found) -> bool {
         let file = found.file.as_ref().map(|(_, metadata)| metadata);
         self.git_part(&found.path).is_some_and(|(.., part)| !part.allows(Change::LinkFrom, file, || false))
+    }
+
+    /// The user's git would write through a link in its folder, and wait for ever at a FIFO.
+    pub(super) fn keep_special_files_out_of_git(&self, found: &Found) -> Result<()> {
+        self.git_part(&found.path).map_or(Ok(()), |_| Err(self.refuse_in_git(found.path.clone(), GitRule::Special)))
+    }
+
+    /// Only a plain file with one name moves into or out of a git folder. Programs copy the rest, name by name.
+    pub(super) fn keep_git_apart(&self, from: &Found, to: &Found, change: Change) -> Result<()> {
+        let (_, file) = from.existing()?;
+        let is_plain_move = change == Change::MoveFrom && file.is_file() && file.nlink() == 1;
+        let crosses = self.git_part(&from.path).is_some() != self.git_part(&to.path).is_some();
+        if crosses && !is_plain_move { Err(Errno::XDEV) } else { Ok(()) }
     }
 
     pub(super) fn note_created(&self, found: &Found, file: &OwnedFd) {

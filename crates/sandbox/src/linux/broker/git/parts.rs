@@ -2,6 +2,7 @@
 //! file.
 
 use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use crate::linux::broker::rules::Change;
@@ -47,7 +48,7 @@ impl Part {
             ["logs", "refs", "stash"] => Self::StashLog,
             ["logs", "refs", _, ..] => Self::OtherLog,
             ["refs", _, ..] => Self::Ref,
-            ["head" | "packed-refs" | "objects" | "refs" | "logs"] => Self::Lasting,
+            ["head" | "packed-refs" | "objects" | "refs"] => Self::Lasting,
             ["objects" | "logs", ..] | ["lfs"] | ["lfs", "objects", ..] => Self::Store,
             ["index"] => Self::Index,
             [name] if name.starts_with("sharedindex.") => Self::Index,
@@ -63,10 +64,13 @@ impl Part {
     /// `file` is what has the name now. `is_locked` says whether the lock file of the ref is there, without which
     /// git removes neither a ref nor its log.
     pub fn allows(self, change: Change, file: Option<&Metadata>, is_locked: impl Fn() -> bool) -> bool {
-        use Change::{Append, Attributes, Content, MoveFrom, MoveTo, Remove};
+        use Change::{Append, Attributes, Content, LinkFrom, MoveFrom, MoveTo, Remove};
         let Some(file) = file else { return !matches!(self, Self::Index | Self::Settings | Self::Own) };
         match (self, change) {
             (Self::Own, _) => false,
+            // Git links only a temporary file, to give an object its name. The first name must not change it later.
+            (_, LinkFrom) => self == Self::Store,
+            (Self::Store, _) if file.is_file() && file.nlink() > 1 => change == Remove,
             (Self::Other, _) | (_, Attributes) => true,
             // Only an empty folder can be removed, and a full one would take its files past these rules.
             _ if file.is_dir() => change == Remove && self != Self::Lasting,
