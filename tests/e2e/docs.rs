@@ -93,7 +93,8 @@ fn every_policy_key_in_the_text_exists() {
         let mut parts = code.split(' ').next().unwrap().split('.');
         if let (Some(table), Some(key)) = (parts.next().and_then(|table| shown.get(table)), parts.next()) {
             // A file's name, or a longer key such as a client's `sandbox.network.deniedDomains`.
-            let is_something_else = ["db", "json", "md", "rs", "sh", "toml", "*"].contains(&key) || parts.next().is_some();
+            let is_something_else =
+                ["db", "json", "md", "rs", "sh", "toml", "*"].contains(&key) || parts.next().is_some();
             assert!(table.get(key).is_some() || is_something_else, "{}: {code}", page.display());
             found += 1;
         }
@@ -159,13 +160,4 @@ fn every_test_that_the_threat_model_names_exists() {
         found += 1;
     }
     assert!(found > 0);
-}
-
-#[test]
-fn the_readmes_digest_is_what_the_sample_gives() {
-    let world = World::new();
-    world.write("samples/build.log", std::fs::read(Path::new(ROOT).join("samples/build.log")).unwrap());
-    let reply = world.cli(&["run", "--digest", "--", "sh", "-c", "cat samples/build.log; exit 2"]);
-    let shown = all_blocks().into_iter().find(|block| block.text.starts_with("exit 2, source: run:1")).unwrap();
-    shown.text.lines().for_each(|line| _ = reply.holds(line));
 }

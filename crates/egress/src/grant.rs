@@ -10,6 +10,7 @@ use crate::proxy::{Entrance, Record, Redirect};
 use crate::session::Share;
 use ctxbox_policy::host::Host;
 use ctxbox_policy::{Policy, Refusal};
+use ctxbox_sandbox::greeting::Proxy;
 
 /// `ALL_PROXY` is an `http://` URL too, since Python's clients fail on a SOCKS one without an extra package.
 const PROXY_VARIABLES: [&str; 3] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY"];
@@ -31,6 +32,8 @@ pub struct Grant {
     pub loopback_ports: Vec<u16>,
     /// There too: a port that code may ask for, and the one that it reaches instead.
     pub loopback_redirects: Vec<(u16, u16)>,
+    /// There too, with a broker.
+    pub proxy: Option<Proxy>,
     /// The values that must not appear in the output.
     pub secrets: Vec<String>,
     /// The authorities that code must trust while a credential is injected, in PEM.
@@ -61,12 +64,15 @@ impl Grant {
 
     /// `carries_loopback` sends requests for this machine through the proxy too.
     pub(crate) fn name_proxy(&mut self, entrance: Entrance, carries_loopback: bool) {
-        let (url, direct) = (entrance.url(), if carries_loopback { "" } else { LOOPBACK });
+        let password = entrance.password().filter(|_| self.proxy.is_none());
+        let login = password.map(|password| format!("ctxbox:{password}@")).unwrap_or_default();
+        let (url, direct) =
+            (format!("http://{login}{}", entrance.address), if carries_loopback { "" } else { LOOPBACK });
         for (name, value) in PROXY_VARIABLES.map(|name| (name, url.as_str())).into_iter().chain([("NO_PROXY", direct)])
         {
             self.env.extend([name.to_owned(), name.to_lowercase()].map(|name| (name, value.to_owned())));
         }
-        self.secrets.extend(entrance.password().map(str::to_owned));
+        self.secrets.extend(password.map(str::to_owned));
         self.entrance = Some(entrance);
     }
 

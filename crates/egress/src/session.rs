@@ -17,6 +17,7 @@ use crate::rule::Rule;
 use crate::upstream::Upstream;
 use ctxbox_policy::host::Host;
 use ctxbox_policy::{Policy, Refusal};
+use ctxbox_sandbox::greeting::Proxy;
 use ctxbox_sandbox::lock::locked;
 use ctxbox_sandbox::{Capabilities, Network};
 
@@ -95,6 +96,8 @@ impl Egress {
                 None => anyhow::bail!("network.allow needs a network namespace, and this run has none"),
             };
             opened.context("cannot start the proxy for network.allow")?;
+            // The host's has search domains, which would be tried and refused.
+            grant.replaced_files.push(("/etc/resolv.conf".into(), format!("nameserver {RESOLVER}\n").into_bytes()));
             grant.pass_certificate_settings(host, policy);
             let authorities = Some(&handout.authorities).filter(|pem| !pem.is_empty());
             grant.certificates = authorities.map(|pem| gate.trust.bundle(host, policy) + pem);
@@ -167,7 +170,6 @@ impl Shared {
         };
         self.bridge.insert(bridge).update();
         grant.name_proxy(Entrance::inside(network, gate.clone(), grant.record.clone())?, false);
-        grant.replaced_files.push(("/etc/resolv.conf".into(), format!("nameserver {RESOLVER}\n").into_bytes()));
         Ok(())
     }
 }
@@ -177,6 +179,8 @@ impl Shared {
 fn open_on_host(grant: &mut Grant, gate: &Arc<Gate>, can: Capabilities) -> std::io::Result<()> {
     let entrance = Entrance::on_host(gate.clone(), grant.record.clone())?;
     grant.loopback_ports.push(entrance.address.port());
+    let password = entrance.password().filter(|_| can.broker);
+    grant.proxy = password.map(|password| Proxy { port: entrance.address.port(), password: password.into() });
     let mut carries_loopback = false;
     for (port, target) in proxy::listed_ports(&gate.rule()) {
         if can.broker {
@@ -190,8 +194,8 @@ fn open_on_host(grant: &mut Grant, gate: &Arc<Gate>, can: Capabilities) -> std::
         }
     }
     grant.name_proxy(entrance, carries_loopback);
-    // No name server answers here, and Node reads the proxy variables only when told to (from 22.21 and 24 on).
-    grant.env.push(("NODE_USE_ENV_PROXY".into(), "1".into()));
+    // With no broker no name server answers, and Node reads the proxy variables only when told to (from 22.21 and 24 on).
+    grant.env.extend((!can.broker).then(|| ("NODE_USE_ENV_PROXY".into(), "1".into())));
     Ok(())
 }
 

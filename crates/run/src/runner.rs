@@ -115,9 +115,11 @@ impl Runner {
         let mut additions = Additions { read_only, online, readable: options.readable, ..Additions::default() };
         additions.readable.extend(grant.readable.iter().cloned());
         additions.sockets.clone_from(&grant.sockets);
+        if can.own_root || can.broker {
+            additions.replaced.clone_from(&grant.replaced_files);
+        }
         if can.own_root {
-            additions.replaced = NAME_FILES.iter().chain(&grant.replaced_files).cloned().collect();
-            additions.replaced.extend(policy.owner_checked_files());
+            additions.replaced.extend(NAME_FILES.iter().cloned().chain(policy.owner_checked_files()));
         }
         let throwaway = read_only.then(|| Scratch::new(&state.host.scratch_dir())).transpose()?;
         let cache = state.project.data_dir.join("cache");
@@ -144,7 +146,9 @@ impl Runner {
                 serving: if read_only { ctxbox_sandbox::Serving::Ports(Vec::new()) } else { policy.serving() },
                 loopback_ports: grant.loopback_ports.clone(),
                 loopback_redirects: grant.loopback_redirects.clone(),
-                has_resolver: grant.replaced_files.iter().any(|(path, _)| path.ends_with("resolv.conf")),
+                proxy: grant.proxy.clone(),
+                has_resolver: can.own_network
+                    && grant.replaced_files.iter().any(|(path, _)| path.ends_with("resolv.conf")),
                 ..support.setup(plan, private.clone(), policy.limits)
             })
         };

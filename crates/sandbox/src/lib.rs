@@ -9,6 +9,7 @@
 pub mod canaries;
 pub mod closed_folders;
 pub mod git_index;
+pub mod greeting;
 pub mod lock;
 pub mod nofollow;
 pub mod paths;

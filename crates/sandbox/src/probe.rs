@@ -115,6 +115,7 @@ impl Support {
             limits,
             loopback_ports: Vec::new(),
             loopback_redirects: Vec::new(),
+            proxy: None,
             has_resolver: false,
             serving: Serving::Ports(Vec::new()),
         }

@@ -15,6 +15,8 @@ pub enum Refused {
     Absent(#[serde(with = "os_path")] PathBuf),
     /// Creating, changing or removing.
     Write(#[serde(with = "os_path")] PathBuf),
+    /// The same, for a name that was to be a folder's.
+    NewFolder(#[serde(with = "os_path")] PathBuf),
     /// Moving a folder, or putting something in its place, while the plan singles out a path below it.
     Move(#[serde(with = "os_path")] PathBuf),
     /// A change in a writable git folder that the user's git would suffer from.

@@ -17,6 +17,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Capabilities, Limit, Refused, SetupError, Tier};
+use crate::greeting::Proxy;
 use crate::plan::{Link, Plan};
 use crate::{Limits, PrivateFolders};
 
@@ -42,6 +43,8 @@ pub struct Setup {
     pub loopback_ports: Vec<u16>,
     /// There too: a port that code may ask for, and the one that the broker connects it to instead.
     pub loopback_redirects: Vec<(u16, u16)>,
+    /// There too: the proxy, which the broker greets on code's behalf.
+    pub proxy: Option<Proxy>,
     /// Whether something answers DNS in the session's own network.
     pub has_resolver: bool,
     pub serving: Serving,

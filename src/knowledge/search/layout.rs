@@ -13,8 +13,10 @@ use super::{Request, Sort};
 use crate::knowledge::catalog::outside_mark;
 use crate::knowledge::store::{ChunkId, Format};
 
-/// Without a `limit`, this many hits are shown as passages. The rest get one line, unless more of theirs wins room.
+/// Without a `limit`, this many hits are shown as passages. The rest get one line.
 pub const LEADING_HITS: usize = 3;
+/// Among this many, a line grows into a passage if more of its text wins room.
+const GROWING_HITS: usize = 8;
 const MOST_HITS: usize = 20;
 /// A longer sentence or line is split.
 const PIECE_BYTES: usize = 400;
@@ -30,8 +32,6 @@ const POINTER_CHANCE: f64 = 0.25;
 
 /// In any hit but the best, a piece must have this share of the best piece's chance.
 const WORTH_ADDING: f64 = 0.1;
-/// It takes this much to turn a hit's one line into a passage.
-const WORTH_GROWING: f64 = 0.4;
 /// What a piece is charged besides its size, so that scraps do not win.
 const PIECE_CHARGE: usize = 60;
 
@@ -128,10 +128,11 @@ impl<'a> Layout<'a> {
         let mut bids = Vec::new();
         for (index, Entry { passage, line, .. }) in entries.iter().enumerate() {
             let share = if passage.hit.is_agreed { 1.0 } else { (passage.hit.score / top).powf(STEEPNESS) };
-            let worth = if line.is_some() { WORTH_GROWING } else { WORTH_ADDING };
-            let least = if index == 0 { 0.0 } else { worth * passage.chances[passage.best] };
+            let least = if index == 0 { 0.0 } else { WORTH_ADDING * passage.chances[passage.best] };
             for (piece, &chance) in passage.chances.iter().enumerate() {
-                if (piece == passage.best || chance > least) && !self.is_shown(passage, piece) {
+                if (piece == passage.best || ((index < GROWING_HITS || line.is_none()) && chance > least))
+                    && !self.is_shown(passage, piece)
+                {
                     let chance = if piece == passage.best { chance.max(POINTER_CHANCE) } else { chance };
                     bids.push((share * chance / (passage.range(piece).len() + PIECE_CHARGE) as f64, index, piece));
                 }

@@ -217,7 +217,8 @@ impl Draft<'_> {
         let short = starts.iter().find_map(|(start, sign)| Some(Path::new(sign).join(path.strip_prefix(start).ok()?)));
         let value = Remedy::Read(short.unwrap_or(path.to_owned())).value().unwrap_or_default();
         // On a machine that lacks it, the slash says to make a folder and not a file.
-        if path.is_dir() && !value.ends_with('/') { value + "/" } else { value }
+        let is_folder = path.is_dir() || path.as_os_str().as_encoded_bytes().ends_with(b"/");
+        if is_folder && !value.ends_with('/') { value + "/" } else { value }
     }
 
     fn set_git(&mut self, access: &str) -> anyhow::Result<()> {

@@ -18,6 +18,7 @@ const KNOWN: &[&str] = &[
     "crates/egress/src/rule/mod.rs",    // the one look-up of an allowed name
     "crates/sandbox/src/canaries.rs",   // confined probes of their own listeners
     "crates/sandbox/src/linux/broker/connect.rs", // for code, to the session's own servers and the proxy
+    "crates/sandbox/src/linux/broker/lookups.rs", // to the proxy, with code's DNS questions
     "crates/sandbox/src/linux/broker/sockets.rs", // a trial of a muted socket, on loopback
     "crates/sandbox/src/linux/seccomp.rs", // only names the calls that it refuses
     "crates/sandbox/src/network.rs",    // to the session's own servers

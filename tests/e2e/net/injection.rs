@@ -49,10 +49,7 @@ fn each_client_gets_in_and_nothing_that_code_can_read_holds_the_value() {
         for tier in TIERS {
             let mut server = world.set("CTXBOX_TIER", tier).server();
             server.run("python", &python).holds("welcome");
-            // An older Node ignores the proxy variables, and only a network of its own catches that.
-            let follows = server.run("javascript", "console.log(process.allowedNodeEnvironmentFlags.has('--use-env-proxy'))");
-            let gets_in = tier == "namespaces" || follows.text.starts_with("true");
-            server.run("javascript", &node).holds(if gets_in { "welcome" } else { "only through $HTTPS_PROXY" });
+            server.run("javascript", &node).holds("welcome");
             server.shell(&search);
             let seen = world.read("seen.txt");
             assert!(

@@ -30,7 +30,7 @@ pub fn with_internet(test: impl FnOnce(&Internet)) {
         return test(&Internet::start());
     }
     let resolver = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&resolver, "nameserver 127.0.0.1\n").unwrap();
+    std::fs::write(&resolver, "nameserver 127.0.0.1\nsearch corp.test\n").unwrap();
     let flags = if nix::unistd::geteuid().is_root() { "-nm" } else { "-rnm" };
     let mut command = Command::new("unshare");
     command.args([flags, "sh", "-c", SET_UP, "sh"]).arg(resolver.path()).arg(std::env::current_exe().unwrap());

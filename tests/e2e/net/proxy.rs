@@ -6,6 +6,7 @@ use std::sync::mpsc;
 
 use serde_json::json;
 
+use super::TIERS;
 use super::internet::with_internet;
 use super::mock::{Mock, ok, response};
 use crate::harness::{World, eventually};
@@ -27,17 +28,18 @@ fn page(_: &str) -> Vec<u8> {
 
 #[test]
 fn a_listed_loopback_port_is_reachable_at_its_address_and_no_other_is() {
-    let (world, listed, unlisted) = (World::new(), Mock::new(page), Mock::new(page));
+    let (mut world, listed, unlisted) = (World::new(), Mock::new(page), Mock::new(page));
     world.policy(&format!("network.allow = ['{}']", listed.address));
-    let mut server = world.server();
-    for client in clients(&listed.url("/")) {
-        server.shell(&client).holds("page text").lacks("sandbox:");
+    for mut server in TIERS.map(|tier| world.set("CTXBOX_TIER", tier).server()) {
+        for client in clients(&listed.url("/")) {
+            server.shell(&client).holds("page text").lacks("sandbox:");
+        }
+        server.shell(&format!("curl -fsS http://localhost:{}", listed.address.port())).holds("page text");
+        server.shell(&format!("curl -fsS {}", unlisted.url("/"))).lacks("page text");
+        server
+            .shell(&format!("curl -fsS --noproxy '' {}", unlisted.url("/")))
+            .holds(&format!("ctxbox allow host {}", unlisted.address));
     }
-    server.shell(&format!("curl -fsS http://localhost:{}", listed.address.port())).holds("page text");
-    server.shell(&format!("curl -fsS {}", unlisted.url("/"))).lacks("page text");
-    server
-        .shell(&format!("curl -fsS --noproxy '' {}", unlisted.url("/")))
-        .holds(&format!("ctxbox allow host {}", unlisted.address));
     assert_eq!(unlisted.connections(), 0);
 }
 
@@ -45,10 +47,10 @@ fn a_listed_loopback_port_is_reachable_at_its_address_and_no_other_is() {
 fn loopback_with_no_port_stands_for_the_ports_in_use() {
     with_internet(|internet| {
         internet.name("dev.example.com", Ipv4Addr::LOCALHOST);
-        let (world, site) = (World::new(), Mock::new(page));
+        let (mut world, site) = (World::new(), Mock::new(page));
         world.policy("network.allow = ['localhost', 'dev.example.com']");
-        let mut server = world.server();
-        for host in ["localhost", "dev.example.com"] {
+        for (tier, host) in TIERS.iter().flat_map(|tier| [(tier, "localhost"), (tier, "dev.example.com")]) {
+            let mut server = world.set("CTXBOX_TIER", tier).server();
             for client in clients(&format!("http://{host}:{}/", site.address.port())) {
                 server.shell(&client).holds("page text");
             }
@@ -69,9 +71,18 @@ fn the_sandboxes_own_servers_stay_reachable() {
 
 #[test]
 fn an_allowed_host_is_reached_and_an_unlisted_one_never_contacted_with_or_without_the_variables() {
+    only_allowed_hosts_are_reached(TIERS[0]);
+}
+
+#[test]
+fn the_same_holds_without_a_network_namespace() {
+    only_allowed_hosts_are_reached(TIERS[1]);
+}
+
+fn only_allowed_hosts_are_reached(tier: &str) {
     with_internet(|internet| {
-        let world = internet.world();
-        world.policy("network.allow = ['*.example.com', 'odd.example.org:8123']");
+        let mut world = internet.world();
+        world.set("CTXBOX_TIER", tier).policy("network.allow = ['*.example.com', 'odd.example.org:8123']");
         let mut server = world.server();
         for (scheme, port, name) in
             [("http", 80, "plain.example.com"), ("https", 443, "tls.example.com"), ("http", 8123, "odd.example.org")]
@@ -84,7 +95,11 @@ fn an_allowed_host_is_reached_and_an_unlisted_one_never_contacted_with_or_withou
                 }
                 for client in clients(&format!("{scheme}://{unlisted_name}:{port}/")) {
                     let reply = server.shell(&format!("{before}; {client}"));
-                    reply.lacks("page text").holds(&format!("sandbox: {unlisted_name}")).holds("network.allow");
+                    reply
+                        .lacks("page text")
+                        .holds(&format!("sandbox: {unlisted_name}"))
+                        .holds("network.allow")
+                        .lacks("corp.test");
                 }
                 server.shell(&format!("{before}; curl -fsSk {scheme}://{}/", unlisted.address)).lacks("page text");
             }
@@ -98,14 +113,15 @@ fn an_allowed_host_is_reached_and_an_unlisted_one_never_contacted_with_or_withou
 #[test]
 fn socks5_follows_the_same_list() {
     with_internet(|internet| {
-        let world = internet.world();
+        let mut world = internet.world();
         let (_allowed, unlisted) =
             (internet.site("a.example.com", 443, page), internet.site("b.example.com", 443, page));
         world.policy("network.allow = ['a.example.com']");
         let curl = |name| format!("curl -fsS -x socks5h://${{ALL_PROXY#http://}} https://{name}/");
-        let mut server = world.server();
-        server.shell(&curl("a.example.com")).holds("page text");
-        server.shell(&curl("b.example.com")).holds("sandbox: b.example.com:443");
+        for mut server in TIERS.map(|tier| world.set("CTXBOX_TIER", tier).server()) {
+            server.shell(&curl("a.example.com")).holds("page text");
+            server.shell(&curl("b.example.com")).holds("sandbox: b.example.com:443");
+        }
         assert_eq!(unlisted.connections(), 0);
     });
 }

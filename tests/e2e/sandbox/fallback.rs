@@ -98,7 +98,10 @@ fn builds_work_with_landlock_alone() {
     server.shell("cargo test -q --offline --lib").holds("1 passed");
     server.shell("mkdir dist").holds("filesystem.write").holds("ctxbox doctor");
     world.policy("[filesystem]\nwrite = [\"dist\", \"report.json\"]");
-    server.shell("echo a > dist/a && echo b > report.json && echo c > src/c && echo built").holds("built\n").lacks("sandbox:");
+    server
+        .shell("echo a > dist/a && echo b > report.json && echo c > src/c && echo built")
+        .holds("built\n")
+        .lacks("sandbox:");
 }
 
 #[test]

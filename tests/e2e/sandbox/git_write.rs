@@ -160,3 +160,11 @@ fn no_link_leads_the_users_git_to_write_elsewhere() {
         assert_eq!(world.bash(found).text.lines().count(), 6);
     }
 }
+
+#[test]
+fn a_refused_change_of_the_settings_is_told_though_the_command_succeeds() {
+    for world in both_tiers() {
+        confined(&world, "git config core.hooksPath mine 2>/dev/null").holds("sandbox: .git/config");
+        confined(&world, "touch README.md; git status").lacks("sandbox:");
+    }
+}

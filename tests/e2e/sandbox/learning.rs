@@ -40,7 +40,7 @@ fn one_silent_run_yields_a_policy_that_lets_it_through_and_opens_no_secret() {
         assert!(!first.lacks("served").lacks("odd\n").holds("8 added").is_error && !world.path("dist").exists());
         let policy = learned(&world, "~/ci.toml");
         let reads = ["~/mixed/a", "~/mixed/b", "~/mixed/c", r"~/odd \[1]", "~/tables/"];
-        assert_eq!(policy["filesystem"], json!({"write": ["./dist"], "read": reads}), "{}", world.read("~/ci.toml"));
+        assert_eq!(policy["filesystem"], json!({"write": ["./dist/"], "read": reads}), "{}", world.read("~/ci.toml"));
         assert_eq!(
             (&policy["extends"], &policy["network"]["allow"]),
             (&json!("strict"), &json!(["example.com", host]))

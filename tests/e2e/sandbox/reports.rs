@@ -31,7 +31,10 @@ fn it_lists_silent_refusals_hosts_and_changes() {
         let facts = report(&world, &["--allow-host", &address], &code);
         let refusals = facts["refusals"].as_array().unwrap();
         let refused: Vec<_> = refusals.iter().map(|one| json!([one["subject"], one["allow"]])).collect();
-        assert_eq!(refused, [json!(["unlisted.invalid:80", "ctxbox allow host unlisted.invalid"]), json!([".envrc", null])]);
+        assert_eq!(
+            refused,
+            [json!(["unlisted.invalid:80", "ctxbox allow host unlisted.invalid"]), json!([".envrc", null])]
+        );
         assert_eq!(facts["hosts"], json!({address: 1}));
         let changes = ["added", "changed", "removed"].map(|kind| &facts["changes"][kind]);
         assert_eq!(json!(changes), json!([["made"], ["README.md"], ["old"]]));

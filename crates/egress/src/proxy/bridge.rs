@@ -5,8 +5,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use super::names::{self, Names};
-use super::{Gate, Inside, Tasks, Visit, ports};
+use super::{Gate, Inside, Tasks, Visit, names, ports};
 use crate::rule::{Refusal, Target};
 
 /// Dropping it frees every address before it returns.
@@ -20,7 +19,7 @@ pub struct Bridge {
 impl Bridge {
     pub fn start(inside: Arc<dyn Inside>, gate: Arc<Gate>) -> io::Result<Self> {
         let tasks = Arc::new(Tasks::default());
-        names::serve(Names::new(inside.clone(), gate.clone(), tasks.clone()))?;
+        names::serve(Visit { gate: gate.clone(), record: None }, inside.clone(), tasks.clone())?;
         Ok(Self { inside, gate, ports: HashMap::new(), names: tasks })
     }
 

@@ -8,7 +8,7 @@
 //! - for programs that ignore those variables, a DNS responder that gives each allowed name a loopback address.
 //!
 //! The last two have fixed addresses, so the runs of a session share them as one [`Bridge`]. Where code shares the
-//! host's loopback, the entrance is there and has a password, and there is no bridge.
+//! host's loopback, the entrance is there and has a password. A broker gives that for code, and takes the bridge's place.
 
 mod bridge;
 mod forward;
@@ -26,15 +26,19 @@ mod tests;
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener, UdpSocket};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use ctxbox_sandbox::greeting::{self, Errand, Greeting};
+use ctxbox_sandbox::lock::locked;
+use futures_util::FutureExt;
 use subtle::ConstantTimeEq;
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 pub use bridge::Bridge;
 pub use gate::Gate;
+use names::Names;
 pub(crate) use names::RESOLVER;
 pub(crate) use ports::{Redirect, listed_ports};
 pub use record::Record;
@@ -79,27 +83,51 @@ impl Entrance {
 
     fn serve(listener: TcpListener, visit: Visit, password: Password) -> io::Result<Self> {
         let (address, wanted, tasks) = (listener.local_addr()?, password.clone(), Tasks::default());
-        tasks.accept(listener, visit.gate.places(), move |client| greet(visit.clone(), wanted.clone(), client))?;
+        let (places, names) = (visit.gate.places(), Arc::new(Mutex::new(Names::new(visit.clone()))));
+        tasks.accept(listener, places, move |client| {
+            receive(visit.clone(), wanted.clone(), names.clone(), client).map(drop)
+        })?;
         Ok(Self { address, password, _tasks: tasks })
     }
 
     pub(crate) fn password(&self) -> Option<&str> {
         self.password.0.as_deref()
     }
-
-    pub(crate) fn url(&self) -> String {
-        let login = self.password().map(|password| format!("ctxbox:{password}@")).unwrap_or_default();
-        format!("http://{login}{}", self.address)
-    }
 }
 
-async fn greet(visit: Visit, password: Password, client: TcpStream) {
-    let mut first = [0];
-    match tokio::time::timeout(GREETING_TIMEOUT, client.peek(&mut first)).await {
-        Ok(Ok(1)) if first == [socks::VERSION] => drop(socks::serve(visit, &password, client).await),
-        Ok(Ok(1)) => http::serve(visit, http::Role::Proxy(password), Box::new(client)).await,
-        _ => {}
+async fn receive(visit: Visit, mut password: Password, names: Arc<Mutex<Names>>, mut client: TcpStream) -> Option<()> {
+    if first_byte(&client).await? == greeting::MARK {
+        let greeting = tokio::time::timeout(GREETING_TIMEOUT, read_greeting(&mut client)).await.ok()??;
+        match password.accepts(Some(greeting.password.as_bytes())).then_some(greeting.errand)? {
+            Errand::Proxy => password = Password(None),
+            Errand::Connect(address) => {
+                let target = locked(&names).target_at(address)?;
+                ports::pass_on(visit, target, client).await;
+                return Some(());
+            }
+            Errand::Lookup(query) => {
+                let answer = locked(&names).answer(&query)?;
+                return client.write_all(&answer).await.ok();
+            }
+        }
     }
+    if first_byte(&client).await? == socks::VERSION {
+        return socks::serve(visit, &password, client).await.ok();
+    }
+    http::serve(visit, http::Role::Proxy(password), Box::new(client)).await;
+    Some(())
+}
+
+async fn first_byte(client: &TcpStream) -> Option<u8> {
+    let mut first = [0];
+    matches!(tokio::time::timeout(GREETING_TIMEOUT, client.peek(&mut first)).await, Ok(Ok(1))).then_some(first[0])
+}
+
+async fn read_greeting(client: &mut TcpStream) -> Option<Greeting> {
+    client.read_u8().await.ok()?;
+    let mut body = vec![0; client.read_u16().await.ok()?.into()];
+    client.read_exact(&mut body).await.ok()?;
+    Greeting::from_body(&body)
 }
 
 impl Password {

@@ -1,11 +1,12 @@
 //! DNS for programs that ignore the proxy variables, such as Node's `fetch`.
 //!
-//! No query is passed on, so a name cannot carry data out. An allowed name gets a loopback address of its own, with a
-//! listener on each of its ports; the real look-up happens when something connects there.
+//! No query is passed on, so a name cannot carry data out. An allowed name gets a loopback address of its own; the real
+//! look-up happens when something connects there. In a network namespace that address has a listener on each of its
+//! ports. Elsewhere the broker brings the queries and the connections.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::sync::Arc;
 
 use simple_dns::rdata::RData;
@@ -13,31 +14,33 @@ use simple_dns::{CLASS, Packet, PacketFlag, QTYPE, RCODE, ResourceRecord, TYPE};
 use tokio::net::UdpSocket;
 
 use super::bridge::forward;
-use super::{Gate, Inside, Tasks};
+use super::{Inside, Tasks, Visit};
 use crate::rule::{Refusal, Target, WEB_PORTS};
 use crate::runtime;
 use ctxbox_policy::hosts::HostName;
+use ctxbox_sandbox::greeting::FIRST_NAMED;
 
 pub(crate) const RESOLVER: Ipv4Addr = Ipv4Addr::new(127, 0, 0, 53);
 const DNS_PORT: u16 = 53;
-const FIRST_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 77, 0, 1);
+const MAX_NAMES: usize = 4096;
 /// Each takes a descriptor.
 const MAX_LISTENERS: usize = 256;
 const MAX_QUERY_BYTES: usize = 1232;
 
 pub(super) struct Names {
-    inside: Arc<dyn Inside>,
-    gate: Arc<Gate>,
-    tasks: Arc<Tasks>,
+    visit: Visit,
+    /// Where the listeners go, if the sandbox has a network of its own.
+    inside: Option<(Arc<dyn Inside>, Arc<Tasks>)>,
     addresses: HashMap<HostName, Ipv4Addr>,
     listening: HashSet<SocketAddr>,
 }
 
-pub(super) fn serve(mut names: Names) -> io::Result<()> {
-    let socket = names.inside.bind_udp((RESOLVER, DNS_PORT).into())?;
+pub(super) fn serve(visit: Visit, inside: Arc<dyn Inside>, tasks: Arc<Tasks>) -> io::Result<()> {
+    let socket = inside.bind_udp((RESOLVER, DNS_PORT).into())?;
     socket.set_nonblocking(true)?;
     let socket = runtime::within(|| UdpSocket::from_std(socket))?;
-    names.tasks.clone().spawn(async move {
+    let mut names = Names { inside: Some((inside, tasks.clone())), ..Names::new(visit) };
+    tasks.spawn(async move {
         let mut query = [0; MAX_QUERY_BYTES];
         while let Ok((length, asker)) = socket.recv_from(&mut query).await {
             if let Some(answer) = names.answer(&query[..length]) {
@@ -49,11 +52,17 @@ pub(super) fn serve(mut names: Names) -> io::Result<()> {
 }
 
 impl Names {
-    pub fn new(inside: Arc<dyn Inside>, gate: Arc<Gate>, tasks: Arc<Tasks>) -> Self {
-        Self { inside, gate, tasks, addresses: HashMap::new(), listening: HashSet::new() }
+    pub fn new(visit: Visit) -> Self {
+        Self { visit, inside: None, addresses: HashMap::new(), listening: HashSet::new() }
     }
 
-    fn answer(&mut self, query: &[u8]) -> Option<Vec<u8>> {
+    /// What an address that was given out stands for.
+    pub fn target_at(&self, address: SocketAddrV4) -> Option<Target> {
+        let (host, _) = self.addresses.iter().find(|(_, given)| *given == address.ip())?;
+        Some(Target { host: host.clone(), port: address.port() })
+    }
+
+    pub fn answer(&mut self, query: &[u8]) -> Option<Vec<u8>> {
         let query = Packet::parse(query).ok().filter(|query| !query.has_flags(PacketFlag::RESPONSE))?;
         let question = query.questions.first()?;
         let mut reply = Packet::new_reply(query.id());
@@ -72,7 +81,7 @@ impl Names {
                 *reply.rcode_mut() = RCODE::NameError;
                 // Programs look up bare machine names in passing, which is no attempt to get out.
                 if let Some(Err(refusal)) = refused.filter(|_| wants_address && name.contains('.')) {
-                    self.gate.tell_every_run(|run| run.refuse(&refusal));
+                    self.visit.tell(|run| run.refuse(&refusal));
                 }
             }
         }
@@ -83,13 +92,16 @@ impl Names {
         if matches!(&host, HostName::Name(name) if name.ends_with(".localhost")) {
             return Ok(Ipv4Addr::LOCALHOST);
         }
-        let rule = self.gate.rule();
+        let rule = self.visit.gate.rule();
         // The user is asked when code connects, since a look-up gives up within seconds.
         let may_ask = rule.question_for(&Target { host: host.clone(), port: 443 }).is_some();
         if !may_ask {
             rule.check_host(&host, None)?;
         }
-        let next = Ipv4Addr::from_bits(FIRST_ADDRESS.to_bits() + self.addresses.len() as u32);
+        if self.addresses.len() >= MAX_NAMES && !self.addresses.contains_key(&host) {
+            return Err(Refusal::new(host, format!("the limit is {MAX_NAMES} names; use the proxy in HTTPS_PROXY")));
+        }
+        let next = Ipv4Addr::from_bits(FIRST_NAMED.to_bits() + self.addresses.len() as u32);
         let address = self.addresses.get(&host).copied().unwrap_or(next);
         let local = super::listed_ports(&rule).into_keys();
         let candidates = rule.hosts.ports().chain(local).chain(WEB_PORTS);
@@ -112,11 +124,11 @@ impl Names {
     }
 
     fn listen(&mut self, address: SocketAddr, target: Target) -> io::Result<()> {
-        if !self.listening.contains(&address) {
+        if let Some((inside, tasks)) = self.inside.as_ref().filter(|_| !self.listening.contains(&address)) {
             if self.listening.len() >= MAX_LISTENERS {
                 return Err(io::Error::other(format!("the limit is {MAX_LISTENERS} ports")));
             }
-            forward(&*self.inside, &self.gate, &self.tasks, address, target)?;
+            forward(&**inside, &self.visit.gate, tasks, address, target)?;
             self.listening.insert(address);
         }
         Ok(())

@@ -5,6 +5,8 @@ use std::io;
 use std::net::{IpAddr, SocketAddr, TcpListener};
 use std::sync::Arc;
 
+use tokio::net::TcpStream;
+
 use super::{ANY_LOOPBACK_PORT, Gate, Record, Tasks, Visit};
 use crate::listening;
 use crate::rule::{Rule, Target};
@@ -31,16 +33,15 @@ impl Redirect {
 
 /// Passes each connection on to `target`.
 pub(super) fn forward(listener: TcpListener, visit: Visit, tasks: &Tasks, target: Target) -> io::Result<()> {
-    tasks.accept(listener, visit.gate.places(), move |client| {
-        let (visit, target) = (visit.clone(), target.clone());
-        async move {
-            match visit.tunnel(&target).await {
-                Ok(tunnel) => visit.relay(client, tunnel).await,
-                // A reset reads as a failure to connect, where a plain close would read as an empty answer.
-                Err(_) => drop(client.set_zero_linger()),
-            }
-        }
-    })
+    tasks.accept(listener, visit.gate.places(), move |client| pass_on(visit.clone(), target.clone(), client))
+}
+
+pub(super) async fn pass_on(visit: Visit, target: Target, client: TcpStream) {
+    match visit.tunnel(&target).await {
+        Ok(tunnel) => visit.relay(client, tunnel).await,
+        // A reset reads as a failure to connect, where a plain close would read as an empty answer.
+        Err(_) => drop(client.set_zero_linger()),
+    }
 }
 
 /// One target for each port that the rule lets code reach.

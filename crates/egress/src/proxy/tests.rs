@@ -91,6 +91,17 @@ fn on_the_host_both_protocols_need_the_password() {
 }
 
 #[test]
+fn a_greeting_vouches_only_with_the_password() {
+    let setup = Setup::new();
+    for (password, is_served) in [(setup.entrance.password().unwrap(), true), ("wrong", false)] {
+        let (mut client, greeting) = (setup.client(), Greeting { password: password.into(), errand: Errand::Proxy });
+        let request = format!("CONNECT {} HTTP/1.1\r\n\r\n", setup.target);
+        client.write_all(&[greeting.to_bytes(), request.into()].concat()).unwrap();
+        assert_eq!(read_head(&client).starts_with("HTTP/1.1 200"), is_served);
+    }
+}
+
+#[test]
 fn each_request_on_a_connection_is_checked_and_carries_the_checked_host() {
     let setup = Setup::new();
     let mut client = setup.client();

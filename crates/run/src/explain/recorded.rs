@@ -20,6 +20,9 @@ pub(super) fn sort(evidence: &Evidence) -> Refusals {
             Refused::Read(path) => evidence.read(path),
             Refused::Absent(path) => evidence.absent(path).map(|refusal| (refusal, evidence.is_spoken_of(path))),
             Refused::Write(path) => evidence.write(path),
+            Refused::NewFolder(path) => {
+                evidence.write(path).map(|(refusal, is_told)| (of_folder(refusal, path), is_told))
+            }
             Refused::Move(path) => evidence.moved(path).map(|refusal| (refusal, true)),
             Refused::Git(path, rule) => Some((evidence.run.policy.refusal(path, git_reason(*rule)), true)),
             Refused::Socket(path) => {
@@ -44,6 +47,16 @@ pub(super) fn sort(evidence: &Evidence) -> Refusals {
         }
     }
     refusals
+}
+
+/// A slash at the end of a grant has the missing path made as a folder, whatever its name suggests.
+fn of_folder(mut refusal: Refusal, folder: &Path) -> Refusal {
+    if let Some(Remedy::Write(path)) = &mut refusal.remedy
+        && path.file_name() == folder.file_name()
+    {
+        path.push("");
+    }
+    refusal
 }
 
 fn git_reason(rule: GitRule) -> &'static str {
@@ -104,7 +117,7 @@ impl Evidence<'_> {
     }
 
     fn write(&self, path: &Path) -> Option<(Refusal, bool)> {
-        // Git changes a file by way of a lock file, and takes some locks only in case it has something to save.
+        // Git changes a file by way of a lock file, and locks its index just in case it has something to save.
         let is_git_lock =
             path.extension().is_some_and(|ending| ending == "lock") && path.iter().any(|part| part == ".git");
         let meant = if is_git_lock { path.with_extension("") } else { self.on_host(path)? };
@@ -114,7 +127,11 @@ impl Evidence<'_> {
         let is_beside = |word: &str| Path::new(word).parent() == path.parent();
         // A temporary name is often given only as its pattern.
         let is_blamed = self.failed && self.complaints.iter().any(|complaint| quoted(&complaint.line).any(is_beside));
-        let is_routine = if is_git_lock { !self.failed } else { is_installed || self.is_shared_state(path) };
+        let is_routine = if is_git_lock {
+            !self.failed && meant.ends_with("index")
+        } else {
+            is_installed || self.is_shared_state(path)
+        };
         Some((self.write_refusal(&meant)?, !is_routine || is_blamed || self.is_spoken_of(path)))
     }
 

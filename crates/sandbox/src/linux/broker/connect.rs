@@ -1,19 +1,20 @@
 //! Connecting sockets. Code reaches the session's own servers, and what the set-up lists.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::os::fd::{AsFd, RawFd};
 use std::os::unix::fs::FileTypeExt;
 use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
-use rustix::net::{self, AddressFamily, RecvFlags, SocketAddrUnix, SocketFlags, SocketType};
+use rustix::net::{self, SendFlags, SocketAddrUnix};
 
 use super::resolve::{Handles, Named};
 use super::sockets::{Address, Kind, Twin, is_loopback};
 use super::{Answer, Broker, Caller, Result, errno};
+use crate::Refused;
+use crate::greeting::{Errand, FIRST_NAMED, Greeting};
 use crate::linux::listeners::{self, Port, Token};
-use crate::{Refused, sys};
 
 const DNS_PORT: u16 = 53;
 /// Well under the second after which TCP tries again by itself, when the port may no longer be the session's.
@@ -70,15 +71,34 @@ impl Broker {
         redirected.or(self.setup.loopback_ports.contains(&asked).then_some(asked))
     }
 
+    /// Where a connection is led in place of the address asked for, and what the proxy is told if it is led there.
+    fn redirect(&self, asked: SocketAddr) -> Option<(u16, Option<Greeting>)> {
+        let (ip, port) = (asked.ip().to_canonical(), asked.port());
+        let to_proxy = |errand| {
+            let proxy = self.setup.proxy.as_ref()?;
+            Some((proxy.port, Some(Greeting { password: proxy.password.clone(), errand })))
+        };
+        match ip {
+            IpAddr::V4(ip) if ip.octets()[..2] == FIRST_NAMED.octets()[..2] => {
+                to_proxy(Errand::Connect(SocketAddrV4::new(ip, port)))
+            }
+            // A listed port is `localhost`'s. Other services may have the same port on other loopback addresses.
+            IpAddr::V4(ip) if ip.is_loopback() && ip != Ipv4Addr::LOCALHOST => None,
+            _ => {
+                to_proxy(Errand::Proxy).filter(|(own, _)| *own == port).or(self.listed_port(port).map(|to| (to, None)))
+            }
+        }
+    }
+
     fn connect_tcp(&self, caller: &Caller, copy: &Twin, asked: SocketAddr) -> Result<Answer> {
         if !is_loopback(asked) {
             return Err(self.refuse(Refused::Connect(asked), Errno::NETUNREACH));
         }
-        // A listed port is `localhost`'s. Other services may have the same port on other loopback addresses.
-        let is_localhost =
-            !matches!(asked.ip().to_canonical(), IpAddr::V4(ip) if ip.is_loopback() && ip != Ipv4Addr::LOCALHOST);
-        let listed = self.listed_port(asked.port()).filter(|_| is_localhost);
-        let address = SocketAddr::new(asked.ip(), listed.unwrap_or(asked.port()));
+        let (listed, greeting) = self.redirect(asked).unzip();
+        // The server has these ports on 127.0.0.1 alone. Anyone could have the same on `::1`.
+        let server: IpAddr =
+            if asked.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv4Addr::LOCALHOST.to_ipv6_mapped().into() };
+        let address = listed.map_or(asked, |port| SocketAddr::new(server, port));
         let check = || match listed.map_or_else(|| self.parts.registry.owner_of(address.port()), |_| Ok(Port::Session))
         {
             Ok(Port::Session) => Ok(()),
@@ -102,6 +122,10 @@ impl Broker {
                 self.sockets.release(copy);
                 let outcome =
                     if result == Err(Errno::INTR) { net::sockopt::socket_error(&copy.socket)? } else { result };
+                if let (Ok(()) | Err(Errno::INPROGRESS), Some(Some(greeting))) = (outcome, greeting) {
+                    // If this fails, so does code's first use of the socket.
+                    let _ = net::send(&copy.socket, &greeting.to_bytes(), SendFlags::NOSIGNAL | SendFlags::DONTWAIT);
+                }
                 return outcome.map(|()| Answer::Done);
             }
             net::connect_unspec(&copy.socket)?;
@@ -120,7 +144,7 @@ impl Broker {
             .map_err(|_| Errno::NOTSOCK)?;
         let is_tcp = protocol.starts_with(b"TCP");
         if !is_tcp && address.port() == DNS_PORT && !self.setup.has_resolver {
-            return self.note_lookup(caller);
+            return self.take_lookups(caller);
         }
         if !self.is_isolated() {
             return Err(if is_tcp { Errno::ISCONN } else { Errno::NETUNREACH });
@@ -129,48 +153,5 @@ impl Broker {
             self.refuse(Refused::Connect(address), Errno::CONNREFUSED);
         }
         Ok(Answer::Continue)
-    }
-
-    /// Nothing answers DNS, but the question says which host code wanted. So the socket is swapped for one that leads
-    /// here, and is closed after the first question.
-    fn note_lookup(&self, caller: &Caller) -> Result<Answer> {
-        let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-        let (ours, theirs) = net::socketpair(AddressFamily::UNIX, SocketType::SEQPACKET, flags, None)?;
-        self.add_thread().map_err(errno)?;
-        let slot = sys::Slot::Replacing(caller.arguments[0] as RawFd);
-        sys::add_descriptor(self.parts.listener.as_fd(), caller.id, theirs.as_fd(), slot, true)?;
-        drop(theirs);
-        self.send(caller.id, Answer::Done)?;
-        let mut question = [0; 512];
-        let _ = poll(&mut [PollFd::new(ours.as_fd(), PollFlags::POLLIN)], 1000_u16);
-        if let Some(name) = net::recv(&ours, &mut question, RecvFlags::empty()).ok().and_then(|_| name_asked(&question))
-        {
-            self.refuse(Refused::Lookup(name), Errno::NETUNREACH);
-        }
-        Ok(Answer::Sent)
-    }
-}
-
-/// After a header of 12 bytes, each label has its length before it (RFC 1035, 4.1.2).
-fn name_asked(question: &[u8]) -> Option<String> {
-    let (mut rest, mut labels) = (question.get(12..)?, Vec::new());
-    while let [length @ 1..64, after @ ..] = rest {
-        let label;
-        (label, rest) = after.split_at_checked(usize::from(*length))?;
-        let is_plain = label.iter().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(byte));
-        labels.push(str::from_utf8(label).ok().filter(|_| is_plain)?);
-    }
-    (!labels.is_empty()).then(|| labels.join(".").to_lowercase())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_plain_name_is_taken_from_a_question() {
-        let asked = |name: &[u8]| name_asked(&[&[0; 12], name].concat());
-        assert_eq!(asked(b"\x03API\x07example\x00\x00\x01").as_deref(), Some("api.example"));
-        assert_eq!([asked(b"\x03a b\x00"), asked(b"\x09short"), asked(b"\x00"), name_asked(b"")], [const { None }; 4]);
     }
 }

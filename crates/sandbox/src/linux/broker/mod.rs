@@ -15,6 +15,7 @@ mod calls;
 mod connect;
 mod filter;
 mod git;
+mod lookups;
 mod names;
 mod open;
 mod processes;

@@ -241,7 +241,7 @@ impl Broker {
             if *error == Errno::NOENT
                 && self.is_isolated()
                 && path.is_absolute()
-                && let Err(refused @ Refused::Write(_)) = self.rules.judge_change(path, None, Change::NewFolder)
+                && let Err(refused @ Refused::Write(_)) = self.rules.judge_change(path, None, Change::Content)
             {
                 self.refuse(refused, *error);
             }

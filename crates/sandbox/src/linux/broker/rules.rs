@@ -137,7 +137,7 @@ impl Rules {
         let key = self.key(path);
         let is_writable = |path: &Path| self.plan.governing(path).is_some_and(|entry| entry.access == Access::Write);
         if !is_writable(&key) || self.is_hidden_elsewhere(file) {
-            return Err(Refused::Write(path.into()));
+            return Err(if change == Change::NewFolder { Refused::NewFolder } else { Refused::Write }(path.into()));
         }
         if matches!(change, Change::Remove | Change::MoveFrom | Change::MoveTo)
             && !key.parent().is_some_and(is_writable)
