@@ -16,7 +16,7 @@ FROM ${RUNTIME_IMAGE} AS slim
 ARG EXTRA_PACKAGES=""
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends \
-        bash ca-certificates curl git python3 python3-venv tini ${EXTRA_PACKAGES} \
+        bash ca-certificates curl git patch python-is-python3 python3 python3-venv tini ${EXTRA_PACKAGES} \
         $(command -v node >/dev/null || echo nodejs npm) \
     && rm -rf /var/lib/apt/lists/*
 # /data is open to every id, so that --user can match the project's owner. ctxbox makes a private folder in it.
@@ -28,7 +28,8 @@ RUN useradd --uid 10001 --user-group --create-home ctxbox \
 COPY --from=build /out/bin/ctxbox /usr/local/bin/ctxbox
 
 USER 10001:10001
-ENV HOME=/home/ctxbox LANG=C.UTF-8 CTXBOX_DIR=/data/ctxbox CTXBOX_PROJECT_DIR=/workspace
+# An id given with --user has no entry in /etc/passwd, so tools take its name from USER.
+ENV HOME=/home/ctxbox USER=ctxbox LANG=C.UTF-8 CTXBOX_DIR=/data/ctxbox CTXBOX_PROJECT_DIR=/workspace
 WORKDIR /workspace
 # As process 1, tini reaps what a killed run leaves behind.
 ENTRYPOINT ["/usr/bin/tini", "--", "ctxbox"]
@@ -37,7 +38,7 @@ CMD ["serve"]
 FROM slim
 USER root
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends g++ make python3-dev \
+    && apt-get install --yes --no-install-recommends g++ make pkg-config python3-dev \
     && rm -rf /var/lib/apt/lists/*
 COPY --from=build /toolchain /usr/local
 USER 10001:10001

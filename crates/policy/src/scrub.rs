@@ -68,9 +68,11 @@ impl Scrubbed {
         let mut lines = without.split_inclusive('\n').peekable();
         while let Some(first) = lines.next() {
             let mut setting = first.to_owned();
+            // In YAML an equals sign is no key's, and may end a value in Base64.
+            let is_yaml = |line: &str| line.contains(": ") || line.trim_end().ends_with(':');
+            let has_key = |line: &str| keys(line).next().is_some() && (is_yaml(line) || !is_yaml(first));
             let is_continued = |so_far: &str, next: &str| {
-                so_far.trim_end().ends_with('\\')
-                    || (indent(next) > indent(first) && keys(first).next().is_some() && keys(next).next().is_none())
+                so_far.trim_end().ends_with('\\') || (indent(next) > indent(first) && has_key(first) && !has_key(next))
             };
             while let Some(next) = lines.next_if(|next| is_continued(&setting, next)) {
                 setting += next;
@@ -108,13 +110,15 @@ fn keys(text: &str) -> impl Iterator<Item = (&str, &str)> {
     let is_in_name = |letter: char| letter.is_alphanumeric() || "_-.".contains(letter);
     text.match_indices(['=', ':', ' ']).filter_map(move |(at, sign)| {
         let (before, after) = (&text[..at], &text[at + 1..]);
-        let separates = match sign {
-            ":" => after.is_empty() || after.starts_with(char::is_whitespace),
-            " " => after.starts_with('"') && !text.trim_start().starts_with('['),
-            _ => true,
-        };
         let before = before.trim_end().trim_end_matches(['"', '\'']);
         let key = &before[before.trim_end_matches(is_in_name).len()..];
+        // Yarn needs no quotes around a value.
+        let starts_with_secret = || !before.trim_start().contains([' ', '=']) && is_secret_name(key);
+        let separates = match sign {
+            ":" => after.is_empty() || after.starts_with(char::is_whitespace),
+            " " => (after.starts_with('"') || starts_with_secret()) && !text.trim_start().starts_with('['),
+            _ => true,
+        };
         (separates && !key.is_empty()).then_some((key, after))
     })
 }

@@ -30,6 +30,8 @@ pub(super) struct Evidence<'a> {
     pub code: &'a str,
     pub refused: &'a [Refused],
     pub complaints: Vec<Complaint>,
+    /// The end of the output, where a program words a failure in its own way.
+    pub last_words: String,
     pub failed: bool,
 }
 

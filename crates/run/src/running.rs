@@ -123,8 +123,9 @@ impl Running {
         let end = stopped.or(limit).unwrap_or(End::Exit(ended.exit.clone()));
         let Self { run, code, began, guard, recorder, .. } = self;
         let mut refusals = guard.map(Guard::finish).unwrap_or_default();
-        let (complaints, failed) = (complaints.finish(), !end.is_success());
-        let found = Evidence { run: &run, code: &code, refused: &ended.refused, complaints, failed }.refusals();
+        let (last_words, complaints, failed) = (complaints.last_words(), complaints.finish(), !end.is_success());
+        let found =
+            Evidence { run: &run, code: &code, refused: &ended.refused, complaints, last_words, failed }.refusals();
         refusals.extend(found.told);
         let mut notes = std::mem::take(&mut *locked(&run.caller.state.notices));
         notes.extend(explain::line(&refusals, &run.policy));

@@ -6,6 +6,7 @@ const NAME_LENGTH: u16 = 0xFFF;
 const STAGE: u16 = 0x3000;
 const EXTENDED: u16 = 0x4000;
 const GITLINK: u32 = 0o160_000;
+const FOLDER: u32 = 0o040_000;
 const FILE_TYPE: u32 = 0o170_000;
 /// Version 4 lets a few bytes stand for a long path, so the paths together need a limit of their own.
 const MAX_PATH_BYTES: usize = 1 << 29;
@@ -21,6 +22,11 @@ pub struct Entry<'a> {
 impl Entry<'_> {
     pub fn is_repository(&self) -> bool {
         self.mode & FILE_TYPE == GITLINK
+    }
+
+    /// In a sparse index, a folder that is not checked out is one entry. Its path ends with a slash.
+    pub fn is_folder(&self) -> bool {
+        self.mode & FILE_TYPE == FOLDER
     }
 }
 

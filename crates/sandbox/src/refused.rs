@@ -39,6 +39,10 @@ pub enum GitRule {
     Settings,
     /// The path would be a symbolic link, a FIFO or a socket.
     Special,
+    /// The lock is not the run's. The git that holds it would install whatever it found there.
+    Lock,
+    /// A hidden file would be staged, and the user's next commit would put its content in history.
+    Hidden,
     /// The path would be staged as a repository.
     Nested,
 }

@@ -91,7 +91,12 @@ fn keep() -> anyhow::Result<()> {
     let call = Call::new(workspace, Session::fresh());
     let session = call.session.clone();
     std::thread::spawn(move || {
-        for connection in listener.incoming().map_while(Result::ok) {
+        for connection in listener.incoming() {
+            let Ok(connection) = connection else {
+                // Such as running out of descriptors, which time cures.
+                std::thread::sleep(CLIENT_CHECK_INTERVAL);
+                continue;
+            };
             let call = call.clone();
             std::thread::spawn(move || serve(&call, Asker(connection)));
         }

@@ -80,6 +80,9 @@ pub fn undone(undone: &Undone, policy: &Policy, asker: Asker) -> String {
             Obstacle::Protected => {
                 format!("Left alone, as code may not write there (the user can run `ctxbox undo {run}`)")
             }
+            Obstacle::StagesRepository => {
+                format!("Left alone, as it would stage a repository made since, whose settings git obeys ({force})")
+            }
             Obstacle::NoCopy => no_copy(policy),
             Obstacle::LeftOut => "Not restored, as build output and dependencies are not recorded".into(),
             Obstacle::Failed(error) => format!("Not restored: {error}"),

@@ -27,6 +27,12 @@ fn explains(mut world: World) {
         ("shell", "git config user.name Other", ".git/config", "no filesystem.git setting"),
         ("shell", "echo x > .git/hooks/pre-commit", ".git/hooks/pre-commit", "no filesystem.git setting"),
         ("shell", "mktemp -p /var/tmp", "/var/tmp", "use $TMPDIR"),
+        (
+            "shell",
+            "d=/var/tmp/$$.out; mkdir $d 2>/dev/null || { echo cannot make $d.; exit 2; }",
+            ".out",
+            "use $TMPDIR",
+        ),
         ("shell", "echo \"[$DATABASE_URL]\"", "$DATABASE_URL", "env.pass"),
         ("python", "import os; os.environ['DATABASE_URL']", "$DATABASE_URL", "env.pass"),
         ("shell", "curl -sS https://api.example.test/v1", "api.example.test", "network.allow"),

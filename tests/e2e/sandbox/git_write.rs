@@ -168,3 +168,25 @@ fn a_refused_change_of_the_settings_is_told_though_the_command_succeeds() {
         confined(&world, "touch README.md; git status").lacks("sandbox:");
     }
 }
+
+#[test]
+fn code_stages_no_hidden_file_and_leaves_the_users_lock_alone() {
+    for world in writable(&format!("echo {CANARY} > .env; echo users > .git/HEAD.lock")) {
+        let (code, look) = ("git add -fN .env; echo codes > .git/HEAD.lock", "git ls-files; cat .git/HEAD.lock");
+        confined(&world, &format!("{code}; rm -f .git/HEAD.lock")).holds("cannot be staged").holds("outside this run");
+        assert_eq!(world.bash(look).text, "README.md\nusers\n");
+        assert_eq!(world.bash(&format!("{code}; {look}")).text, ".env\nREADME.md\ncodes\n");
+    }
+}
+
+#[test]
+fn a_split_or_sparse_index_hides_no_tracked_path_from_the_rules() {
+    let files = "mkdir far; touch far/a; git add .; git commit -qm far; sleep 1; git status";
+    for layout in ["git update-index --split-index", "git sparse-checkout set --sparse-index near"] {
+        for world in writable(&format!("{files}; {layout}")) {
+            let code = "rm -f far/a; git init -q far/a && echo nested";
+            confined(&world, code).lacks("nested").holds("a repository of its own");
+            world.bash(&format!("rm -r far; {code}")).holds("nested");
+        }
+    }
+}

@@ -57,3 +57,39 @@ fn code_cannot_reach_the_copies() {
         run(&world, &format!("echo x >src/new; ({look}) 2>/dev/null || true")).lacks("afternoon").lacks("changes");
     }
 }
+
+#[test]
+fn a_move_that_fails_or_cannot_be_followed_hides_no_loss() {
+    for mut world in broker_worlds() {
+        world.switch_user();
+        let before = tree(&world);
+        run(&world, "mkdir node_modules; ! mv -T node_modules src; rmdir node_modules; rm -r src/*").holds("changed:");
+        undo(&world, &[]);
+        assert_tree(&world, &before, "the undo");
+        run(&world, "chmod 300 notes; mv notes other; chmod 700 other; rm -r other").holds("cannot be undone");
+    }
+}
+
+#[test]
+fn a_repository_that_the_user_went_on_with_is_left_whole() {
+    for world in both_ways() {
+        run(&world, "git init -q n; cd n; git commit -q --allow-empty -m codes");
+        arrange(&world, "git -C n commit -q --allow-empty -m users");
+        undo_in_part(&world, &[]).holds("n/.git");
+        assert_eq!(world.bash("git -C n log --format=%s").text, "users\ncodes\n");
+    }
+}
+
+#[test]
+fn an_earlier_index_does_not_stage_a_later_repository() {
+    for world in broker_worlds() {
+        world.policy("extends = 'recommended'");
+        run(&world, "git rm -q --cached README.md");
+        run(&world, "rm README.md; git init -q README.md");
+        undo_in_part(&world, &["1"]).holds("would stage a repository");
+        world.bash("git ls-files").lacks("README.md");
+        undo(&world, &["2"]);
+        undo(&world, &["1"]);
+        world.bash("git ls-files").holds("README.md");
+    }
+}

@@ -6,11 +6,12 @@
 use http_body_util::{BodyExt, Limited};
 use hyper::Request;
 use hyper::body::Body as _;
+use hyper::body::Bytes;
 use hyper::header::{self, HeaderMap, HeaderValue};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, percent_encode};
 use ring::{digest, hmac};
 use subtle::ConstantTimeEq;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::Value;
 use crate::{Body, whole_body};
@@ -113,14 +114,26 @@ async fn payload_hash(request: &mut Request<Body>) -> Result<String, String> {
     }
     let limit = u64::from(MAX_BODY_MIB) << 20;
     let size = request.body().size_hint().upper().unwrap_or(limit).min(limit);
-    let _room = ROOM.acquire_many((size >> 20) as u32).await.expect("the semaphore is never closed");
+    let room = ROOM.acquire_many((size >> 20) as u32).await.expect("the semaphore is never closed");
     let body = Limited::new(std::mem::take(request.body_mut()), limit as usize).collect().await;
     let bytes = body
         .map_err(|_| format!("its body broke off, or is over the {MAX_BODY_MIB} MiB that can be signed"))?
         .to_bytes();
     let hash = sha256(&bytes);
-    *request.body_mut() = whole_body(bytes);
+    *request.body_mut() = whole_body(Bytes::from_owner(Held { bytes, _room: room }));
     Ok(hash)
+}
+
+/// A body that takes up its room until it has been sent.
+struct Held {
+    bytes: Bytes,
+    _room: SemaphorePermit<'static>,
+}
+
+impl AsRef<[u8]> for Held {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
 }
 
 /// As S3 signs a path, and as the other services do: without empty or dot segments, and escaped a second time.

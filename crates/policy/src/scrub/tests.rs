@@ -8,7 +8,9 @@ fn scrub(name: &str, text: &str) -> Scrubbed {
 
 #[test]
 fn credentials_go_and_the_rest_stays() {
-    let cases: [(&str, &str, &[&str]); 10] = [
+    let cases: [(&str, &str, &[&str]); 12] = [
+        (".yarnrc", "\"//example.com/:_authToken\" s3cret\n_authToken s3cret\nemoji false\n", &["emoji false"]),
+        (".yarnrc.yml", "npmAuthIdent:\n  \"s3cret==\"\nnodeLinker: pnp\n", &["nodeLinker: pnp"]),
         (
             "config",
             "[remote \"origin\"]\n\turl = https://me:s3cret@example.com/a.git\n\

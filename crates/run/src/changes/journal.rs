@@ -180,16 +180,22 @@ impl State {
             let mut apart = Scope::new(&[from.into()]);
             let scope = if leaves { &mut self.scope } else { &mut apart };
             moving[0].1 = scope.leaves_out(from);
-            scope.walk(from, |scope, path, found| {
+            let unlisted = scope.walk(from, |scope, path, found| {
                 if path.ends_with(".git") && !leaves {
                     scope.new_repositories.insert(path.into());
                 }
                 moving.push((path.into(), found.is_folder() && scope.leaves_out(path)));
                 Ok(moving.len() <= MAX_PATHS)
             })?;
+            if let Some(folder) = unlisted.first().filter(|_| leaves) {
+                return Err(io::Error::other(format!("it moved {}, which cannot be listed", folder.display())));
+            }
         }
+        // The move will fail, or be a swap. Either way the files that are there must stay on record.
+        let is_taken = to.read_dir().is_ok_and(|mut inside| inside.next().is_some());
         let arrival = |path: &Path| to.iter().chain(path.iter().skip(from.iter().count())).collect::<PathBuf>();
-        let arriving: Vec<_> = moving.iter().map(|(path, is_left_out)| (arrival(path), *is_left_out)).collect();
+        let arriving: Vec<_> =
+            moving.iter().map(|(path, is_left_out)| (arrival(path), *is_left_out && !is_taken)).collect();
         for (path, is_left_out) in moving.into_iter().chain(arriving) {
             self.touch(&path, || Version::at(&path))?;
             if is_left_out {

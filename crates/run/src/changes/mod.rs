@@ -129,6 +129,11 @@ impl Record {
         version.content(&self.log)
     }
 
+    fn change_at(&self, path: &Path) -> Option<&Change> {
+        let place = self.changes.binary_search_by(|change| change.path.as_os_str().cmp(path.as_os_str()));
+        place.ok().map(|place| &self.changes[place])
+    }
+
     /// The changes whose earlier content an undo cannot bring back.
     pub fn losses(&self) -> Vec<&Change> {
         let moves = self.moves();

@@ -1,6 +1,7 @@
 //! Takes a run back: chooses the run, and records the undo as one.
 
 mod files;
+mod repositories;
 mod restore;
 
 use std::collections::HashMap;
@@ -32,6 +33,8 @@ pub enum Obstacle {
     /// It would have to be deleted with no copy kept, and may be all that is left of something.
     OnlyCopy,
     Protected,
+    /// It is an index that names a path where a repository has been made since.
+    StagesRepository,
     NoCopy,
     LeftOut,
     Failed(String),

@@ -81,6 +81,10 @@ impl Complaints {
         self.tails[usize::from(stream == Stream::Stderr)] = (text, unsearched);
     }
 
+    pub fn last_words(&self) -> String {
+        self.tails.iter().map(|(text, _)| String::from_utf8_lossy(text)).collect()
+    }
+
     pub fn finish(mut self) -> Vec<Complaint> {
         for ((text, unsearched), stream) in
             std::mem::take(&mut self.tails).into_iter().zip([Stream::Stdout, Stream::Stderr])

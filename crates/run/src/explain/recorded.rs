@@ -64,6 +64,10 @@ fn git_reason(rule: GitRule) -> &'static str {
         GitRule::History => "holds git's history, which code can add to but not remove or rewrite",
         GitRule::Index => "can only be replaced whole, as git does it, and by one with no table of offsets",
         GitRule::Special => "would be a link or a pipe in git's folder, through which the user's git would write",
+        GitRule::Lock => {
+            "is held by a git outside this run; wait for it, or if none is running, ask the user to remove it"
+        }
+        GitRule::Hidden => "is hidden, so it cannot be staged",
         GitRule::Settings => {
             "can make the user's git run a program, so only what it says of branches and the author may change"
         }
@@ -126,7 +130,8 @@ impl Evidence<'_> {
         let is_installed = !is_in_project && self.is_with_a_toolchain(path);
         let is_beside = |word: &str| Path::new(word).parent() == path.parent();
         // A temporary name is often given only as its pattern.
-        let is_blamed = self.failed && self.complaints.iter().any(|complaint| quoted(&complaint.line).any(is_beside));
+        let is_quoted = self.complaints.iter().any(|complaint| quoted(&complaint.line).any(is_beside));
+        let is_blamed = self.failed && (is_quoted || path.to_str().is_some_and(|path| self.last_words.contains(path)));
         let is_routine = if is_git_lock {
             !self.failed && meant.ends_with("index")
         } else {

@@ -7,9 +7,9 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use super::{Asker, Obstacle, files};
+use super::{Asker, Obstacle, files, repositories};
 use crate::changes::log::{Frame, Writer};
-use crate::changes::{Change, Record, Version, version};
+use crate::changes::{Change, Record, Version, scope, version};
 use ctxbox_policy::Policy;
 use ctxbox_sandbox::nofollow;
 
@@ -78,6 +78,7 @@ impl<'a> Restore<'a> {
 
     /// Returns how many paths were put back, and those that were not.
     pub fn run(mut self, root: &Path) -> io::Result<(u64, Vec<(Obstacle, PathBuf)>)> {
+        self.obstacles.extend(repositories::obstacles(self.record, root, self.asker));
         let restored = self.open_folders(root).and_then(|()| self.restore_all());
         for (folder, mode) in std::mem::take(&mut self.modes).into_iter().rev() {
             let is_folder = Version::at(folder).is_ok_and(|now| now.is_some_and(|now| now.is_folder()));
@@ -123,7 +124,9 @@ impl<'a> Restore<'a> {
         step: impl Fn(&mut Self, &'a Change) -> Step,
     ) -> io::Result<()> {
         for change in changes {
-            match if self.obstacles.contains_key(&*change.path) { Ok(()) } else { step(self, change) } {
+            let git = scope::inside_git(&change.path).map(|(git, _)| git);
+            let is_left_alone = git.into_iter().chain([&*change.path]).any(|path| self.obstacles.contains_key(path));
+            match if is_left_alone { Ok(()) } else { step(self, change) } {
                 Ok(()) => {}
                 Err(Stop::Path(obstacle)) => drop(self.obstacles.insert(&change.path, obstacle)),
                 Err(Stop::All(error)) => return Err(error),
@@ -221,8 +224,7 @@ impl<'a> Restore<'a> {
 
     fn why_not_empty(&self, folder: &Path) -> Obstacle {
         let is_left_out = |path: PathBuf| {
-            let place = self.record.changes.binary_search_by(|change| change.path.as_os_str().cmp(path.as_os_str()));
-            place.is_ok_and(|place| self.record.changes[place].is_left_out)
+            self.record.change_at(&path).is_some_and(|change| change.is_left_out)
                 || self.obstacles.get(&*path) == Some(&Obstacle::LeftOut)
         };
         let mut inside = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());

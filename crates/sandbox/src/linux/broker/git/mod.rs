@@ -80,7 +80,11 @@ impl Broker {
             let rule = if part == Part::Index && change != Change::Remove { GitRule::Index } else { GitRule::History };
             return Err(self.refuse_in_git(top, rule));
         }
+        let is_own = |lock: &Metadata| locked(&self.git.locks).get(&found.path).is_some_and(|it| it.is_same_file(lock));
         match &found.file {
+            Some((_, lock)) if part == Part::Lock && lock.is_file() && !is_own(lock) => {
+                Err(self.refuse_in_git(found.path.clone(), GitRule::Lock))
+            }
             Some((log, metadata)) if part.is_log() && metadata.is_file() && change != Change::Attributes => {
                 self.git.reflogs.before(change, &found.path, &repository.folder, self.read(log)?).map_err(errno)
             }
@@ -170,17 +174,18 @@ impl Broker {
 
     fn check_index(&self, repository: &Repository, content: &[u8]) -> Result<()> {
         let unreadable = || self.refuse_in_git(repository.folder.join("index"), GitRule::Index);
-        let new = paths(content, repository).filter(|_| !git_index::has_offsets(content, repository.id_bytes));
-        let old = self.staged(repository);
-        for (path, is_gitlink) in &new.ok_or_else(unreadable)? {
-            let full = || repository.checkout.join(std::ffi::OsStr::from_bytes(path));
-            let is_new_repository = match old.get(path) {
-                Some(was_gitlink) => *is_gitlink && !was_gitlink,
-                None => *is_gitlink || holds_repository(&full()),
+        let new = git_index::read(content, repository.id_bytes);
+        let (old, has_offsets) = (self.staged(repository), git_index::has_offsets(content, repository.id_bytes));
+        for entry in new.filter(|_| !has_offsets).ok_or_else(unreadable)? {
+            let full = || repository.checkout.join(std::ffi::OsStr::from_bytes(&entry.path));
+            let rule = match old.get(&entry.path) {
+                Some(false) | None if entry.is_repository() => GitRule::Nested,
+                Some(_) => continue,
+                None if holds_repository(&full()) || (entry.is_folder() && full().exists()) => GitRule::Nested,
+                None if matches!(self.rules.sight(&full(), None), Sight::Whole | Sight::Unplanned) => continue,
+                None => GitRule::Hidden,
             };
-            if is_new_repository {
-                return Err(self.refuse_in_git(full(), GitRule::Nested));
-            }
+            return Err(self.refuse_in_git(full(), rule));
         }
         Ok(())
     }
@@ -210,21 +215,33 @@ impl Broker {
             let mut below = near.filter_map(|it| Path::new(std::ffi::OsStr::from_bytes(it)).strip_prefix(name).ok());
             let becomes_one =
                 |rest: &&Path| moved.map_or(rest.as_os_str().is_empty(), |moved| holds_repository(&moved.join(rest)));
-            if let Some(rest) = below.find(becomes_one) {
+            // What a sparse folder holds is not known here.
+            let is_sparse = |above: &Path| staged.contains_key(&[above.as_os_str().as_bytes(), b"/"].concat());
+            if let Some(rest) = below.find(becomes_one).or(name.ancestors().any(is_sparse).then_some(Path::new(""))) {
                 return Err(self.refuse_in_git(path.join(rest).components().collect(), GitRule::Nested));
             }
         }
         Ok(())
     }
 
-    /// Empty if there is no index, or none that can be read.
+    /// Each path of the index, and whether it is staged as a repository. Empty if there is none that can be read.
     fn staged(&self, repository: &Repository) -> Staged {
         let Ok(file) = nofollow::open_file(&repository.folder.join("index")) else { return Staged::default() };
         let now = file.metadata().map(|found| Identity::of(&found)).unwrap_or_default();
         if let Some((_, staged)) = locked(&self.git.staged).get(&repository.folder).filter(|(then, _)| *then == now) {
             return staged.clone();
         }
-        let staged = Arc::new(self.read(&file).ok().and_then(|index| paths(&index, repository)).unwrap_or_default());
+        // With `core.splitIndex` most entries are in these. One that the index has removed since still counts.
+        let others = repository.folder.read_dir().into_iter().flatten().flatten();
+        let shared =
+            others.filter(|other| Part::of(other.file_name().as_ref()) == Part::Index && other.file_name() != "index");
+        let files = shared.flat_map(|other| nofollow::open_file(&other.path())).chain([file]);
+        let mut staged = BTreeMap::new();
+        for index in files.flat_map(|file| self.read(&file)) {
+            let entries = git_index::read(&index, repository.id_bytes).into_iter().flatten();
+            staged.extend(entries.map(|entry| (entry.is_repository(), entry.path)).map(|(is, path)| (path, is)));
+        }
+        let staged = Arc::new(staged);
         locked(&self.git.staged).insert(repository.folder.clone(), (now, staged.clone()));
         staged
     }
@@ -235,16 +252,6 @@ impl Broker {
         file.take(MAX_FILE_BYTES + 1).read_to_end(&mut content).map_err(errno)?;
         if content.len() as u64 > MAX_FILE_BYTES { Err(Errno::FBIG) } else { Ok(content) }
     }
-}
-
-/// Each path of an index, and whether it is staged as a repository.
-fn paths(index: &[u8], repository: &Repository) -> Option<BTreeMap<Vec<u8>, bool>> {
-    let mut paths = BTreeMap::new();
-    for entry in git_index::read(index, repository.id_bytes)? {
-        let is_repository = entry.is_repository();
-        *paths.entry(entry.path).or_default() |= is_repository;
-    }
-    Some(paths)
 }
 
 fn holds_repository(folder: &Path) -> bool {

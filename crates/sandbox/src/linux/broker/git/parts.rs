@@ -69,7 +69,7 @@ impl Part {
         match (self, change) {
             (Self::Own, _) => false,
             // Git links only a temporary file, to give an object its name. The first name must not change it later.
-            (_, LinkFrom) => self == Self::Store,
+            (_, LinkFrom) => self == Self::Store && file.is_file(),
             (Self::Store, _) if file.is_file() && file.nlink() > 1 => change == Remove,
             (Self::Other, _) | (_, Attributes) => true,
             // Only an empty folder can be removed, and a full one would take its files past these rules.

@@ -16,6 +16,9 @@ use crate::lock::locked;
 use crate::nofollow;
 use crate::plan::Identity;
 
+/// Some 300,000 lines. Beyond that, a log cannot be deleted.
+const MAX_SET_ASIDE_BYTES: u64 = 64 << 20;
+
 /// Each log as it was before the run first appended to it. A file that is open for appending can still be truncated.
 #[derive(Default)]
 pub(super) struct Saved(Mutex<HashMap<PathBuf, (Identity, Vec<u8>)>>);
@@ -58,6 +61,9 @@ fn set_aside(git: &Path, name: &Path, content: &[u8]) -> io::Result<()> {
     let mut options = File::options();
     options.read(true).append(true).create(true).custom_flags(libc::O_NOFOLLOW);
     let (mut file, mut kept) = (options.open(git.join(format!("{OWN_PREFIX}reflogs")))?, Vec::new());
+    if file.metadata()?.len() + content.len() as u64 > MAX_SET_ASIDE_BYTES {
+        return Err(rustix::io::Errno::FBIG.into());
+    }
     file.read_to_end(&mut kept)?;
     let mut known: HashSet<_> = kept.split_inclusive(|byte| *byte == b'\n').map(<[u8]>::to_vec).collect();
     let lines = content.split(|byte| *byte == b'\n').filter(|line| !line.is_empty());

@@ -14,7 +14,8 @@ fn significant<'a>(text: &'a str, remotes: &[&str]) -> Vec<(&'a str, &'a str)> {
     let (mut header, mut is_continued, mut lines) = ("", false, Vec::new());
     for line in text.lines() {
         let is_header = line.trim_start().starts_with('[');
-        let is_plain = !is_continued && !line.contains(['\\', '\r']);
+        let is_plain = !is_continued
+            && !line.contains(|letter: char| letter == '\\' || (letter.is_ascii_control() && letter != '\t'));
         is_continued = line.ends_with('\\');
         if is_header {
             header = line;
@@ -57,6 +58,7 @@ mod tests {
             ("= origin\n", "= planted\n", false),
             ("= origin\n", "= origin\n\tmergeOptions = -s x\n", false),
             ("url = a", "url = b", false),
+            ("= origin\n", "= origin\n[branch \"a.pushremote\0\"]\n\tmerge = ./planted\n", false),
             ("\tfsmonitor = false\n", "", false),
             ("[core]\n", "[core]\n[user]\n", false),
             ("\"a\"]", "\"a\"] [core] pager = x #\"]", false),
