@@ -46,6 +46,8 @@ PROJECTS = {
     "node": (
         """npm pack --silent minimist@1.2.8 && tar -xzf minimist-*.tgz --strip-components 1
         npm pkg delete devDependencies scripts
+        # Whatever the host's settings say: offline, npm needs each package's address in the lock file.
+        export npm_config_omit_lockfile_registry_resolved=false
         npm install --silent --ignore-scripts --cache .packages --save-dev tape@5 esbuild && rm -r node_modules""",
         """npm ci --offline --cache .packages && npx esbuild index.js --bundle --minify --outdir=dist &&
         npx tape 'test/*.js' && npm pack""",
@@ -144,6 +146,8 @@ def holds(name: str, text: str, wanted: str) -> Result:
 def ordinary_work(session: Session) -> Iterator[Result]:
     yield holds("Python", session.run("print(6 * 7)", "python"), "42")
     yield holds("Node", session.run("console.log(6 * 7)", "javascript"), "42")
+    yield holds("`python` in a shell", session.run("python -c 'print(6 * 7)'"), "42")
+    yield holds("a user name", session.run("import os; print('I am', os.environ['USER'])", "python"), "I am ctxbox")
     yield holds("git", session.run("git log --format=%s"), "first commit")
     yield holds("write in the project", session.run("echo $((6 * 7)) > made && cat made"), "42")
     yield holds("a server of its own", session.run(OWN_SERVER), "42")
