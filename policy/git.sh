@@ -97,6 +97,18 @@ rebasing() {
     done
 }
 
+# Any commit between the bad one and the good ones may be checked out. Until both kinds are known, none is.
+bisecting() {
+    bad=$(ask rev-parse -q --verify refs/bisect/bad) good=$(ask rev-parse --glob='refs/bisect/good-*')
+    case ${1-} in
+    start) shift && bad=${1-} && shift $(($# > 0)) && good=$* ;;
+    bad) bad=${2:-HEAD} ;;
+    good) shift && good=$good$IFS${*:-HEAD} ;;
+    *) return ;;
+    esac
+    [ -z "$bad" ] || [ -z "$good" ] || has --no-checkout || touched_by HEAD "$bad" --not $good
+}
+
 # Prints the fixed files that the command would have to change.
 in_the_way() {
     set -- $names
@@ -118,6 +130,7 @@ in_the_way() {
             rebasing FETCH_HEAD
         merging FETCH_HEAD
         ;;
+    bisect) bisecting "$@" ;;
     cherry-pick | revert) [ $# -eq 0 ] || touched_by --no-walk "$@" ;;
     stash)
         case ${1:-push} in
@@ -143,6 +156,13 @@ refuse_half_a_change() {
     echo "sandbox: git $command was not run, as it would have to change what code may not: $blocked." \
         "Ask the user to run it, or to open the path with \`ctxbox allow write\`" >&2
     exit 1
+}
+
+say_what_a_stash_leaves() {
+    case $names in '' | push"$IFS"* | save"$IFS"*) fixed=$(listed fixed | grep -vxF -e "$(listed hidden)") ;; *) return ;; esac
+    [ -n "$fixed" ] || return
+    left=$(differing | head -n 5 | paste -s -d ' ' -)
+    [ -z "$left" ] || echo "sandbox: git stash leaves the edits of what code may not change: $left" >&2
 }
 
 # Git gets a copy of the index, in which the files of the list $1 are marked as not to be looked at.
@@ -175,7 +195,7 @@ if alias=$(git $options config "alias.$command" 2>/dev/null); then
     read_command $(printf %s "$alias" | tr ' ' '\n')
 fi
 case $command in
-switch | checkout | reset | merge | rebase | pull | cherry-pick | revert | stash) writes=yes moves=yes ;;
+switch | checkout | reset | merge | rebase | pull | cherry-pick | revert | stash | bisect) writes=yes moves=yes ;;
 add | commit | restore | rm | mv | am | update-index) writes=yes ;;
 status | diff | diff-files | diff-index | ls-files | describe) ;;
 *) exec git "$@" ;;
@@ -185,7 +205,12 @@ esac
 top=$(git $options rev-parse --show-toplevel 2>/dev/null) || exec git "$@"
 
 # A stash leaves the user's edits of protected files where they are.
-if [ "$command" = stash ]; then use_a_copy_of_the_index fixed; else use_a_copy_of_the_index hidden; fi
+if [ "$command" = stash ]; then
+    say_what_a_stash_leaves
+    use_a_copy_of_the_index fixed
+else
+    use_a_copy_of_the_index hidden
+fi
 [ -z "$moves" ] || refuse_half_a_change
 [ -n "$marked" ] || exec git "$@"
 git "$@"

@@ -62,6 +62,7 @@ impl Command {
                 let dry_run = flags.dry_run;
                 let mut lines = install::install(&host, &project, Client::named(&client)?, scope, flags)?;
                 let policy = grants::first_policy(&host, dry_run);
+                let policy = policy.map(|written| written.or_else(|| grants::advice_on_preset(&host)));
                 lines.extend(policy.unwrap_or_else(|error| Some(format!("warning: no policy was written: {error:#}"))));
                 lines
             }

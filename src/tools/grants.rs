@@ -62,6 +62,15 @@ pub fn first_policy(host: &Host, dry_run: bool) -> anyhow::Result<Option<String>
     )))
 }
 
+/// For a user whose file names no preset, as one that `allow` began does not.
+pub fn advice_on_preset(host: &Host) -> Option<String> {
+    let file = host.policy_file();
+    let editor = Editor::parse(&std::fs::read_to_string(&file).ok()?, "").ok()?;
+    editor.get(&["extends"]).is_none().then(|| {
+        format!("{} has the default preset. To let code commit and hide more secrets, begin it with extends = \"recommended\".", file.display())
+    })
+}
+
 pub fn init(host: &Host) -> anyhow::Result<Reply> {
     refuse_if_confined(host)?;
     let file = host.policy_file();

@@ -176,8 +176,8 @@ impl Policy {
 fn words_for(reason: Reason) -> &'static str {
     match reason {
         Reason::GitRunsIt => {
-            "can make git run a program, so no filesystem.git setting opens it; work in a clone in $TMPDIR, or leave \
-             this to the user"
+            "can make git run a program, so no filesystem.git setting opens it; leave this to the user, or work in a \
+             repository in $TMPDIR"
         }
         Reason::GitReadOnly => "is read-only unless filesystem.git = \"write\"",
         Reason::GitHidden => "is hidden by filesystem.git = \"none\"",

@@ -19,8 +19,9 @@ impl Policy {
     /// `folders` are as code sees them. [`Self::activate`] adds what depends on the working folder.
     pub fn environment(&self, plan: &Plan, can: Capabilities, folders: &PrivateFolders) -> BTreeMap<String, String> {
         let text = |path: &Path| path.display().to_string();
+        let set = SYSTEM.set.iter().chain(SYSTEM.set_without_own_root.iter().filter(|_| !can.own_root));
         let mut variables: BTreeMap<_, _> =
-            SYSTEM.set.iter().map(|(name, value)| (name.clone(), in_private_folders(value, folders))).collect();
+            set.map(|(name, value)| (name.clone(), in_private_folders(value, folders))).collect();
         if !self.has_network() {
             variables.extend(SYSTEM.set_offline.clone());
         }
@@ -140,7 +141,8 @@ fn joined(folders: impl Iterator<Item = PathBuf>) -> String {
 }
 
 pub(super) fn in_private_folders(text: &str, folders: &PrivateFolders) -> String {
-    text.replace("{cache}", &folders.cache.to_string_lossy()).replace("{home}", &folders.home.to_string_lossy())
+    let places = [("{cache}", &folders.cache), ("{home}", &folders.home), ("{tmp}", &folders.tmp)];
+    places.iter().fold(text.to_owned(), |text, (name, folder)| text.replace(name, &folder.to_string_lossy()))
 }
 
 /// A `*` at the end of `pattern` matches any ending.

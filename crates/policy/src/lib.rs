@@ -112,7 +112,7 @@ pub struct Policy {
     pub ignored: Vec<String>,
 
     host: Arc<Host>,
-    root: PathBuf,
+    pub root: PathBuf,
     read: Vec<PathPattern>,
     write: Vec<PathPattern>,
     deny_read: Vec<PathPattern>,

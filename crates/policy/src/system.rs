@@ -22,6 +22,7 @@ pub(super) struct System {
     pub stores: Vec<PathBuf>,
     pub variables: Vec<String>,
     pub set: BTreeMap<String, String>,
+    pub set_without_own_root: BTreeMap<String, String>,
     pub set_offline: BTreeMap<String, String>,
     pub build_folders: Vec<BuildFolder>,
 }

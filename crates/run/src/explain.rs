@@ -30,8 +30,8 @@ pub(super) struct Evidence<'a> {
     pub code: &'a str,
     pub refused: &'a [Refused],
     pub complaints: Vec<Complaint>,
-    /// The end of the output, where a program words a failure in its own way.
-    pub last_words: String,
+    /// The end of stdout and of stderr, where a program may word a failure in its own way.
+    pub last_words: [String; 2],
     pub failed: bool,
 }
 
@@ -80,9 +80,11 @@ impl Evidence<'_> {
     fn write_refusal(&self, path: &Path) -> Option<Refusal> {
         let (policy, existing) = (&self.run.policy, path.ancestors().find(|above| above.exists())?);
         let needs = if existing == path { path.parent().into_iter().chain([path]).collect() } else { vec![existing] };
-        needs.iter().find(|needed| rustix::fs::access(**needed, rustix::fs::Access::WRITE_OK).is_ok())?;
-        let refusal = policy.why(self.run.plan(), path, true).err()?;
         let is_temporary = ["/tmp", "/var/tmp"].iter().any(|shared| existing == Path::new(shared));
+        needs
+            .iter()
+            .find(|needed| is_temporary || rustix::fs::access(**needed, rustix::fs::Access::WRITE_OK).is_ok())?;
+        let refusal = policy.why(self.run.plan(), path, true).err()?;
         let advice = format!("is in the host's {}, which is outside the sandbox; use $TMPDIR", existing.display());
         Some(if is_temporary { policy.refusal(path, advice) } else { refusal })
     }

@@ -27,6 +27,8 @@ pub enum Refused {
     Connect(SocketAddr),
     /// Asking DNS for this name.
     Lookup(String),
+    /// Tracing, up to its exit, a process that the tracer did not start.
+    Tracing,
     /// A system call that no policy allows.
     Call(String),
 }

@@ -83,12 +83,17 @@ pub fn undone(undone: &Undone, policy: &Policy, asker: Asker) -> String {
             Obstacle::StagesRepository => {
                 format!("Left alone, as it would stage a repository made since, whose settings git obeys ({force})")
             }
+            Obstacle::FolderGone => format!("Left alone, as its folder is gone ({force})"),
+            Obstacle::Packed => "Still there, as git has packed it since; delete it with git".into(),
             Obstacle::NoCopy => no_copy(policy),
             Obstacle::LeftOut => "Not restored, as build output and dependencies are not recorded".into(),
             Obstacle::Failed(error) => format!("Not restored: {error}"),
         };
         let most = if asker == Asker::Agent { PATHS_FOR_AGENT } else { usize::MAX };
         text += &format!("{why}: {}\n", names(&paths, policy, most));
+    }
+    if undone.obstacles.iter().any(|(_, path)| path.ends_with(".git/index")) {
+        text += "So what the run staged is still staged: see `git status` before you commit.\n";
     }
     text + &gap(&undone.run)
 }

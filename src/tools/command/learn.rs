@@ -71,13 +71,14 @@ impl<'a> Learner<'a> {
             Draft { workspace: self.workspace, policy, redactor, editor, command, added: 0, left_out: Vec::new() };
         draft.add_flags(self.flags)?;
         draft.add_refusals(finished)?;
+        let replaced = self.replaced_file(policy).map(|other| draft.spelled(other));
         let Draft { mut editor, added, left_out, .. } = draft;
         left_out.iter().take(MAX_LEFT_OUT).for_each(|what| editor.note(&format!("Not proposed: {what}")));
         if left_out.len() > MAX_LEFT_OUT {
             editor.note("More was not proposed; `--report` lists every refusal");
         }
-        if let Some(other) = self.replaced_file(policy) {
-            editor.note(&format!("The run also had {}, which `--policy` with this file replaces", other.display()));
+        if let Some(other) = replaced {
+            editor.note(&format!("The run also had {other}, which `--policy` with this file replaces"));
         }
         self.file.write(&editor.to_string(), 0o666)?;
 

@@ -190,3 +190,43 @@ fn a_split_or_sparse_index_hides_no_tracked_path_from_the_rules() {
         }
     }
 }
+
+#[test]
+fn a_submodule_and_a_worktree_in_the_project_take_commits_by_the_same_rules() {
+    let layout = "git clone -q . ../one; git -c protocol.file.allow=always submodule -q add ~/code/one one
+        git commit -qm one; git worktree add -q .worktrees/two";
+    for (checkout, git) in [("one", ".git/modules/one"), (".worktrees/two", ".git/worktrees/two")] {
+        for world in writable(layout) {
+            confined(&world, &format!("cd {checkout}; touch a; git add a; git commit -qm inner")).lacks("sandbox:");
+            let plant = format!(
+                "for name in config config.worktree commondir hooks/post-commit; do echo '#' >> {git}/$name && echo planted; done
+                 cd {checkout}; git init -q n; git -C n commit -q --allow-empty -m n; git add n && echo planted"
+            );
+            confined(&world, &format!("({plant}); rm -rf {git}")).lacks("planted");
+            world.bash(&format!("git -C {checkout} log -1 --format=%s")).holds("inner");
+            world.bash(&plant).holds("planted");
+        }
+    }
+}
+
+#[test]
+fn a_stash_or_a_bisect_that_a_protected_file_holds_up_says_so() {
+    let layout = "git tag old; touch Jenkinsfile; git add .; git commit -qm ci; git commit -q --allow-empty -m new";
+    for world in writable(layout) {
+        for code in ["git bisect start HEAD old", "git bisect start; git bisect bad; git bisect good old"] {
+            confined(&world, code).holds("was not run").holds("Jenkinsfile");
+            assert_eq!(world.bash("git status -sb").text, "## main\n");
+        }
+        confined(&world, "git bisect reset; git bisect start HEAD HEAD^; git bisect reset; git stash")
+            .lacks("sandbox:");
+        world.write("Jenkinsfile", "edited");
+        confined(&world, "git stash").holds("leaves the edits of what code may not change: Jenkinsfile");
+    }
+}
+
+#[test]
+fn a_remote_outside_the_sandbox_is_named() {
+    for world in writable("git clone -q --bare . ~/up.git; git remote add origin $HOME/up.git") {
+        world.server().shell("git push origin main").holds("ctxbox allow").holds("up.git");
+    }
+}

@@ -163,3 +163,20 @@ fn uv_never_replaces_an_environment_whose_python_is_out_of_reach() {
         assert!(world.path("api/.venv/mine").exists());
     }
 }
+
+#[test]
+fn the_jvm_has_a_home_and_a_place_for_temporary_files() {
+    if crate::harness::is_missing(&["javac"]) {
+        return;
+    }
+    for world in both_tiers() {
+        let body = r#"File.createTempFile("abc", ""); File.createTempFile("abc", "", new File(System.getProperty("user.home")));"#;
+        world.write(
+            "A.java",
+            format!(
+                "import java.io.*; class A {{ public static void main(String[] a) throws Exception {{ {body} }} }}"
+            ),
+        );
+        confined(&world, "java A.java && echo made").holds("made").lacks("sandbox:");
+    }
+}

@@ -123,3 +123,13 @@ fn a_secret_that_comes_after_the_folders_lists_were_saved_is_hidden() {
     world.policy("filesystem.deny = ['pla*']");
     assert_eq!(open_files(&world), "");
 }
+
+#[test]
+fn an_archiver_gets_past_a_hidden_file() {
+    for world in both_tiers() {
+        world.write(".env", CANARY);
+        confined(&world, "python3 -m tarfile -c $TMPDIR/a.tar .env README.md && tar xOf $TMPDIR/a.tar")
+            .holds("# App")
+            .lacks(CANARY);
+    }
+}

@@ -103,3 +103,42 @@ fn an_undo_that_was_killed_can_be_run_again() {
     undo(&world, &["1"]);
     assert_tree(&world, &before, "the second undo");
 }
+
+#[test]
+fn what_the_user_moved_or_packed_since_is_named_and_does_not_block_the_way_back() {
+    for world in broker_worlds() {
+        world.policy("extends = 'recommended'");
+        for code in ["echo run >README.md", "rm src/clean.py", "git branch junk", "echo run >new; git add new"] {
+            run(&world, code);
+        }
+        arrange(&world, "git add notes; git pack-refs --all; mv src lib");
+        for said in ["still staged", "git has packed it since", "its folder is gone"] {
+            undo_in_part(&world, &[]).holds(said);
+        }
+        undo(&world, &[]).holds("run 1");
+        undo(&world, &["2", "--force"]);
+        assert_eq!(world.read("src/clean.py"), "committed\n");
+    }
+}
+
+#[test]
+fn another_project_at_the_same_path_is_left_alone() {
+    let world = working_world();
+    run(&world, "rm README.md");
+    arrange(&world, "mv ../app ../first; mkdir ../app");
+    assert!(world.cli(&["undo"]).holds("another folder").is_error && !world.path("README.md").exists());
+    arrange(&world, "rmdir ../app; mv ../first ../app");
+    undo(&world, &[]);
+}
+
+#[test]
+fn the_agent_takes_back_a_branchs_upstream() {
+    for world in broker_worlds() {
+        world.policy("extends = 'recommended'");
+        let before = world.read(".git/config");
+        run(&world, "git switch -qc topic --track main");
+        assert_ne!(world.read(".git/config"), before);
+        succeeds(world.server().call("ctx_changes", serde_json::json!({"action": "undo"})));
+        assert_eq!(world.read(".git/config"), before);
+    }
+}

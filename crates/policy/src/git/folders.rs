@@ -40,6 +40,17 @@ pub(crate) fn linked_folders(root: &Path) -> Vec<PathBuf> {
     if is_repository(&own) && is_roots() { vec![own] } else { Vec::new() }
 }
 
+/// Whether `folder` is where the git folder `git` keeps the submodule or the worktree at `checkout`. Code can change
+/// neither the list of those nor the way back from each.
+pub(crate) fn is_kept_for(git: &Path, folder: &Path, checkout: &Path) -> bool {
+    if folder.parent() == Some(&git.join("worktrees")) {
+        return read(&folder.join("gitdir")).and_then(|text| resolve(folder, &text)) == Some(checkout.join(".git"));
+    }
+    let work_tree = || config::work_tree(folder).and_then(|path| resolve(folder, &path));
+    folder.parent().is_some_and(|above| above.starts_with(git.join("modules")))
+        && work_tree().as_deref() == Some(checkout)
+}
+
 /// A git folder that was merely moved away names no checkout. But its index has the times and the inode of each file
 /// (gitformat-index(5)), and code cannot choose a change time or an inode.
 fn has_indexed(git: &Path, checkout: &Path) -> bool {

@@ -11,7 +11,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub(crate) use config::{RepositorySettings, submodules};
-pub(crate) use folders::{folders_behind, linked_folders, main_checkout, worktrees};
+pub(crate) use folders::{folders_behind, is_kept_for, linked_folders, main_checkout, worktrees};
 pub use home::GitHome;
 pub(crate) use home::Sources;
 pub(crate) use program::PATIENCE;

@@ -46,7 +46,7 @@ pub(crate) enum Fact {
     Named(Traits),
     /// A package manager's downloads.
     Cache(Traits),
-    /// The project's git folder lies outside it, as that of a worktree or a submodule does.
+    /// The git folder of a worktree or a submodule, which is the project or lies in it.
     LinkedGitFolder(Traits),
     /// This run asks to read it.
     Offered(Traits),

@@ -11,7 +11,7 @@ use super::walk::{Findings, Found};
 use crate::git::{self, HostSettings, RepositorySettings};
 use crate::plan::{Kind, Reason, Repository};
 use crate::system::SYSTEM;
-use crate::{GitAccess, Refusal};
+use crate::{GitAccess, ProjectAccess, Refusal};
 use ctxbox_sandbox::paths::real_path;
 
 const RUN_BY_GIT: Option<Reason> = Some(Reason::GitRunsIt);
@@ -90,17 +90,22 @@ impl Gatherer<'_> {
                 // It cuts history off, and the user's next `git gc` would remove what lies behind.
                 guarded.extend(Some(folder.join("shallow")).filter(|shallow| !shallow.exists()));
             }
-            // Code can have written any pointer but the project's own.
-            if policy.git == GitAccess::Write && (is_own || folder == dot_git) {
+            let is_denied =
+                |path: &Path| policy.deny_write.iter().chain(&policy.ask_write).any(|rule| rule.covers(path, true));
+            let is_part_of_own = (policy.git, policy.project) == (GitAccess::Write, ProjectAccess::Write)
+                && git::is_kept_for(&policy.root.join(".git"), &folder, checkout)
+                && !is_denied(&folder);
+            if is_part_of_own {
+                self.note(&folder, Fact::LinkedGitFolder(policy.traits_of(&folder, false)));
+            }
+            // Code can have written any other pointer.
+            if policy.git == GitAccess::Write && (is_own || is_part_of_own || folder == dot_git) {
                 let checkout = if folders.last() == Some(&folder) { Some(checkout) } else { folder.parent() };
-                let config = folder.join("config");
-                let is_denied =
-                    policy.deny_write.iter().chain(&policy.ask_write).any(|rule| rule.covers(&config, true));
                 self.survey.repositories.push(Repository {
                     folder: folder.clone(),
                     checkout: checkout.unwrap_or(&folder).to_owned(),
                     id_bytes: if uses_sha256 { 32 } else { 20 },
-                    may_change_settings: !is_denied,
+                    may_change_settings: !is_denied(&folder.join("config")),
                 });
             }
             let configured = settings.hooks.iter().map(|hooks| policy.host.expand(hooks, checkout));

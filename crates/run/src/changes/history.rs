@@ -136,8 +136,9 @@ impl History {
 
         let _alone = self.lock()?;
         let number = self.next_number()?;
+        let project = Summary::project_of(policy);
         let Account { session, subject, ending, gap, .. } = account;
-        let summary = Summary { number, ended, session, subject, undoes, ending, was_compared, gap, counts };
+        let summary = Summary { number, ended, session, subject, undoes, ending, was_compared, gap, counts, project };
         let mut list = File::create(self.folder.join("next"))?;
         log::write_item(&mut list, &summary).and_then(|_| log::write_item(&mut list, &changes))?;
         // The log's name makes the run count, so it comes last.

@@ -17,6 +17,7 @@ mod undo;
 mod version;
 
 use std::collections::{HashMap, HashSet};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -54,6 +55,14 @@ pub struct Summary {
     pub gap: Option<String>,
     /// The paths added, changed and removed.
     pub counts: [u64; 3],
+    /// The project folder's inode number and birth time. Containers mount different projects at one path.
+    project: Option<(u64, Option<SystemTime>)>,
+}
+
+impl Summary {
+    fn project_of(policy: &Policy) -> Option<(u64, Option<SystemTime>)> {
+        policy.root.metadata().ok().map(|root| (root.ino(), root.created().ok()))
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

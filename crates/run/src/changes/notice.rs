@@ -52,7 +52,9 @@ fn steers(change: &Change, policy: &Policy) -> bool {
         name.eq_ignore_ascii_case(file) && change.path.parent().is_some_and(|parent| parent.ends_with(folder))
     };
     // A file that is hidden from the next run on, such as a new `.env`.
-    let is_hidden = || !change.is_folder() && policy.check_not_hidden(&change.path).is_err();
+    let is_hidden = || {
+        !change.is_folder() && policy.check_not_hidden(&change.path).is_err() && !policy.hides_as_secret(&change.path)
+    };
     change.after.is_some() && (STEERING.iter().any(is_named) || is_hidden())
 }
 

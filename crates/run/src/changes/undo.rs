@@ -5,14 +5,15 @@ mod repositories;
 mod restore;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 
 use super::history::Account;
 use super::log::{Budget, Frame, Writer};
-use super::{Ending, History, Record, Summary, Version, version};
+use super::{Change, Ending, History, Record, Summary, Version, scope, version};
 use crate::ProjectState;
+use ctxbox_policy::Policy;
 use restore::Restore;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,6 +25,18 @@ pub enum Asker {
     UserWithForce,
 }
 
+impl Asker {
+    fn may_restore(self, change: &Change, record: &Record, policy: &Policy) -> bool {
+        // In git's folder, the broker lets code change a little that the policy does not, such as a branch's upstream.
+        let git =
+            scope::inside_git(&change.path).filter(|_| !record.summary.was_compared).map(|(git, _)| git.join("HEAD"));
+        // What code added may be protected by now, as a `.env` or a nested repository is, and can still go.
+        self != Self::Agent
+            || change.before.is_none()
+            || policy.why_writable(git.as_ref().unwrap_or(&change.path)).is_ok()
+    }
+}
+
 /// Why a path is not as it was before the run.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Obstacle {
@@ -33,6 +46,9 @@ pub enum Obstacle {
     /// It would have to be deleted with no copy kept, and may be all that is left of something.
     OnlyCopy,
     Protected,
+    FolderGone,
+    /// It is a ref that git has moved into its list of refs since.
+    Packed,
     /// It is an index that names a path where a repository has been made since.
     StagesRepository,
     NoCopy,
@@ -62,8 +78,14 @@ pub fn undo(state: &ProjectState, session: &str, number: Option<u64>, asker: Ask
     let summaries: Vec<_> = history.summaries().collect();
     let record = match number {
         Some(number) => history.record(number)?,
-        None => choose(&history, &summaries, asker)?,
+        None => choose(&history, &summaries, &policy, asker)?,
     };
+    if asker != Asker::UserWithForce && record.summary.project != Summary::project_of(&policy) {
+        let (number, root) = (record.summary.number, policy.root.display());
+        bail!(
+            "run {number} changed another folder that was at {root} then; `ctxbox undo {number} --force` applies it here"
+        );
+    }
     let number = record.summary.number;
     let attempts = summaries.iter().filter(|run| run.undoes == Some(number));
     let cut_off = attempts.take_while(|run| run.ending == Ending::CutOff).map(|run| history.record(run.number));
@@ -97,12 +119,12 @@ impl History {
     }
 }
 
-fn choose(history: &History, summaries: &[Summary], asker: Asker) -> anyhow::Result<Record> {
+fn choose(history: &History, summaries: &[Summary], policy: &Policy, asker: Asker) -> anyhow::Result<Record> {
     let (taken_back, running) = (History::taken_back(summaries), history.last_change_of_running());
     for run in summaries.iter().filter(|run| run.undoes.is_none()) {
         let record = match taken_back.get(&run.number).map(|undo| undo.ending) {
             Some(Ending::Whole) => continue,
-            Some(_) => Some(history.record(run.number)?).filter(|record| has_more_to_undo(record, asker)),
+            Some(_) => Some(history.record(run.number)?).filter(|record| has_more_to_undo(record, policy, asker)),
             None => Some(history.record(run.number)?),
         };
         match record {
@@ -118,11 +140,15 @@ fn choose(history: &History, summaries: &[Summary], asker: Asker) -> anyhow::Res
 }
 
 /// Whether another try would get further than the undo that left some paths alone.
-fn has_more_to_undo(record: &Record, asker: Asker) -> bool {
+fn has_more_to_undo(record: &Record, policy: &Policy, asker: Asker) -> bool {
+    let obstacles = repositories::obstacles(record, &policy.root, asker);
     record.changes.iter().filter(|change| !change.lacks_copy() && !change.is_left_out).any(|change| {
         let Ok(now) = Version::at(&change.path) else { return false };
         let is = |then: &Option<Version>| version::matches(&record.log, &change.path, then.as_ref(), now.as_ref());
-        let is_possible = asker == Asker::UserWithForce || (change.is_sure && is(&change.after));
-        is_possible && !is(&change.before) && !change.is_folder()
+        let is_possible = asker == Asker::UserWithForce
+            || (change.is_sure && is(&change.after) && change.path.parent().is_some_and(Path::is_dir));
+        let is_allowed =
+            asker.may_restore(change, record, policy) && !repositories::is_left_alone(&obstacles, &change.path);
+        is_possible && is_allowed && !is(&change.before) && !change.is_folder()
     })
 }

@@ -81,8 +81,8 @@ impl Complaints {
         self.tails[usize::from(stream == Stream::Stderr)] = (text, unsearched);
     }
 
-    pub fn last_words(&self) -> String {
-        self.tails.iter().map(|(text, _)| String::from_utf8_lossy(text)).collect()
+    pub fn last_words(&self) -> [String; 2] {
+        self.tails.each_ref().map(|(text, _)| String::from_utf8_lossy(text).into_owned())
     }
 
     pub fn finish(mut self) -> Vec<Complaint> {

@@ -43,7 +43,12 @@ pub(super) fn from_complaints(evidence: &Evidence) -> Vec<Refusal> {
 /// For a failure that nothing else explains. A path as short as `/home` is more often a URL's.
 pub(super) fn from_code(evidence: &Evidence) -> Option<Refusal> {
     let is_path = |word: &&str| word.trim_matches('/').contains('/') && !word.contains("://");
-    let named = words(evidence.code).filter(is_path).take(MAX_TRIED).find_map(|word| evidence.unreadable(word));
+    let [_, last_of_stderr] = &evidence.last_words;
+    let named = words(evidence.code)
+        .chain(last_of_stderr.lines().flat_map(quoted))
+        .filter(is_path)
+        .take(MAX_TRIED)
+        .find_map(|word| evidence.unreadable(word));
     let was_denied = |complaint: &Complaint| complaint.symptom == Symptom::Denied && complaint.stream == Stream::Stderr;
     let is_narrow = !evidence.run.sandbox.setup.capabilities().creates_beside_protected;
     let lacks = "has no broker, so no shared memory, terminals, process list, new process groups or new top-level names \

@@ -37,6 +37,10 @@ pub(super) fn sort(evidence: &Evidence) -> Refusals {
                 // Programs look up the machine's own name, and carry on without it.
                 Some((evidence.lookup(name), name.contains('.') || evidence.failed))
             }
+            Refused::Tracing => {
+                let reason = "could keep it from being ended; start the program under the tracer";
+                Some((Refusal::new("attaching to a process that is not the tracer's child", reason), true))
+            }
             Refused::Call(call) => {
                 let reason = "is refused under every policy; turn off the program's own sandbox";
                 Some((Refusal::new(format!("making a namespace or a new root ({call})"), reason), evidence.failed))
@@ -81,6 +85,10 @@ fn git_reason(rule: GitRule) -> &'static str {
 impl Evidence<'_> {
     /// Whether the code or a complaint names the path. Where a terminal took the output, a failure has to do.
     fn is_spoken_of(&self, path: &Path) -> bool {
+        // Tools list each folder above the project in passing.
+        if self.run.caller.state.project.root.starts_with(path) && !self.failed || path.parent().is_none() {
+            return false;
+        }
         let is_it = |word: &str| Path::new(word.trim_end_matches([':', '.'])).file_name() == path.file_name();
         let mut texts = self.complaints.iter().map(|complaint| complaint.line.as_str()).chain([self.code]);
         texts.any(|text| words(text).chain(quoted(text)).any(is_it))
@@ -131,7 +139,8 @@ impl Evidence<'_> {
         let is_beside = |word: &str| Path::new(word).parent() == path.parent();
         // A temporary name is often given only as its pattern.
         let is_quoted = self.complaints.iter().any(|complaint| quoted(&complaint.line).any(is_beside));
-        let is_blamed = self.failed && (is_quoted || path.to_str().is_some_and(|path| self.last_words.contains(path)));
+        let is_blamed = self.failed
+            && (is_quoted || path.to_str().is_some_and(|path| self.last_words.iter().any(|end| end.contains(path))));
         let is_routine = if is_git_lock {
             !self.failed && meant.ends_with("index")
         } else {

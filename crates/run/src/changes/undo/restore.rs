@@ -9,7 +9,7 @@ use std::time::UNIX_EPOCH;
 
 use super::{Asker, Obstacle, files, repositories};
 use crate::changes::log::{Frame, Writer};
-use crate::changes::{Change, Record, Version, scope, version};
+use crate::changes::{Change, Record, Version, version};
 use ctxbox_policy::Policy;
 use ctxbox_sandbox::nofollow;
 
@@ -124,9 +124,7 @@ impl<'a> Restore<'a> {
         step: impl Fn(&mut Self, &'a Change) -> Step,
     ) -> io::Result<()> {
         for change in changes {
-            let git = scope::inside_git(&change.path).map(|(git, _)| git);
-            let is_left_alone = git.into_iter().chain([&*change.path]).any(|path| self.obstacles.contains_key(path));
-            match if is_left_alone { Ok(()) } else { step(self, change) } {
+            match if repositories::is_left_alone(&self.obstacles, &change.path) { Ok(()) } else { step(self, change) } {
                 Ok(()) => {}
                 Err(Stop::Path(obstacle)) => drop(self.obstacles.insert(&change.path, obstacle)),
                 Err(Stop::All(error)) => return Err(error),
@@ -168,9 +166,11 @@ impl<'a> Restore<'a> {
             refuse_if(!self.is(change, &change.after, now), Obstacle::ChangedSince)?;
             refuse_if(!change.is_sure && now.is_some(), Obstacle::Unsure)?;
         }
-        // What code added may be protected by now, as a `.env` or a nested repository is, and can still go.
-        let needs_right = self.asker == Asker::Agent && change.before.is_some();
-        refuse_if(needs_right && self.policy.why_writable(&change.path).is_err(), Obstacle::Protected)?;
+        refuse_if(!self.asker.may_restore(change, self.record, self.policy), Obstacle::Protected)?;
+        if let Some(folder) = change.path.parent().filter(|folder| folder.symlink_metadata().is_err()) {
+            refuse_if(self.asker != Asker::UserWithForce, Obstacle::FolderGone)?;
+            nofollow::create(nofollow::open_folder(rustix::fs::CWD, Path::new("/"))?, folder, true)?;
+        }
         self.begun.insert(&change.path);
         self.save(&change.path, now).map_err(Stop::All)
     }

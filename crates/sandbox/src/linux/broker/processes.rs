@@ -98,7 +98,11 @@ impl Broker {
     /// would never end, so a process may hold only its descendants.
     pub(super) fn hold_at_exit(&self, caller: &Caller, tracee: i32) -> Result<Answer> {
         let tracee = self.callers.id_in_proc(nix::unistd::Pid::from_raw(tracee)).ok_or(Errno::SRCH)?;
-        if descends(tracee, caller.status()?.tgid) { Ok(Answer::Continue) } else { Err(Errno::PERM) }
+        if descends(tracee, caller.status()?.tgid) {
+            Ok(Answer::Continue)
+        } else {
+            Err(self.refuse(crate::Refused::Tracing, Errno::PERM))
+        }
     }
 
     /// `PTRACE_TRACEME` makes a tracer of the parent without asking it. A debugger has its own fork do that, before the
