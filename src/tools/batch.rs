@@ -75,7 +75,7 @@ fn run_one(call: &Call, request: &Request, command: &Command, batch_began: Insta
     let used = if request.concurrency == 1 { batch_began.elapsed() } else { Duration::ZERO };
     let script = request.script(command, request.timeout.map(|timeout| timeout.saturating_sub(used)));
     anyhow::ensure!(script.timeout != Some(Duration::ZERO), "not run: the batch had timed out");
-    let _turn = Turn::wait(&call.caller(), call.workspace.policy()?.limits.concurrent_runs)?;
+    let _turn = Turn::wait(&call.caller())?;
     let run = script::start(call, &script, None, false)?;
     let name = clip(&command.label, LABEL_BYTES).into_owned();
     let label = RunLabel { stem: format!("batch:{name}"), origin: RunOrigin { name: Some(name), inputs: Vec::new() } };

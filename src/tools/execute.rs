@@ -13,7 +13,7 @@ pub fn run(call: &Call, request: &Request, background: bool) -> anyhow::Result<R
     if background {
         return jobs::start(call, request, label);
     }
-    let _turn = Turn::wait(&call.caller(), call.workspace.policy()?.limits.concurrent_runs)?;
+    let _turn = Turn::wait(&call.caller())?;
     let run = script::start(call, request, None, false)?;
     let (capture, finished) = script::follow(call, request, run, label, false)?;
     Ok(script::reply(capture, &finished, &script::ending(&finished), &request.code))
@@ -21,7 +21,7 @@ pub fn run(call: &Call, request: &Request, background: bool) -> anyhow::Result<R
 
 pub fn run_over_file(call: &Call, request: &Request, path: &Path) -> anyhow::Result<Reply> {
     let policy = call.workspace.policy()?;
-    let _turn = Turn::wait(&call.caller(), policy.limits.concurrent_runs)?;
+    let _turn = Turn::wait(&call.caller())?;
     let mut input = Input::open(call, &policy, path)?;
     let misreading = input.misreading(&request.code).with_context(|| format!("cannot load {}", path.display()))?;
     let label = input.label(request.language, path);

@@ -64,7 +64,7 @@ pub trait Listener {
 /// Returns when the last process has ended. After an error the listener has not been told of an end.
 pub fn run(call: &Call, request: &Request, listener: &mut impl Listener) -> anyhow::Result<()> {
     let caller = call.caller();
-    let mut turn = Some(Turn::wait(&caller, caller.state.policy()?.limits.concurrent_runs)?);
+    let mut turn = Some(Turn::wait(&caller)?);
     let readable = request.ripgrep.iter().map(PathBuf::from).collect();
     let output = if request.is_merged { Output::Merged } else { Output::Captured };
     let mut run = Prepared::new(&caller, Options { readable, output, ..Options::for_tool(Reach::Policy) })?;

@@ -17,6 +17,7 @@ mod runner;
 mod running;
 mod script;
 mod spares;
+mod waiting_shell;
 mod write_paths;
 
 use std::sync::Arc;

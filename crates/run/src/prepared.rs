@@ -13,6 +13,7 @@ use ctxbox_sandbox::{Output, PrivateFolders, Sandbox, Start};
 
 use crate::furnish::Furnished;
 use crate::runner::Lease;
+use crate::waiting_shell::Shell;
 use crate::{Caller, Running, Script};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -84,7 +85,7 @@ impl Prepared {
 
     /// This run's own folder for its script, as code sees it.
     pub fn script_folder(&self) -> PathBuf {
-        self.lease.own_folder(&self.sandbox.setup).join("code")
+        self.lease.folder.for_script(&self.sandbox.setup)
     }
 
     pub fn working_folder(&self) -> &Path {
@@ -126,13 +127,27 @@ impl Prepared {
             self.environment.insert(name, joined);
         }
         if let Some((certificates, variables)) = self.grant.certificate_file() {
-            let file = self.lease.own_folder(&self.sandbox.setup).join("certificates.pem");
+            let file = self.lease.folder.seen_inside(&self.sandbox.setup).join("certificates.pem");
             self.environment.extend(variables.iter().map(|name| ((*name).into(), file.display().to_string())));
             start.files.push((file, certificates.into()));
         }
         start.environment = self.environment.clone();
         start.folder = self.working_folder.clone().into();
+        if let Some(awaited) = self.change_to_a_waiting_shell(&start) {
+            start = Start { awaited, timeout, ..Start::default() };
+        }
         Running::start(self, start, code)
+    }
+
+    /// If one has been started just as this command would be. Gives what to send it.
+    fn change_to_a_waiting_shell(&mut self, start: &Start) -> Option<Vec<u8>> {
+        let (shell, text) = self.lease.wants_spare.then(|| Shell::of(start, self.plan()))??;
+        let spares = &self.lease.shared.spares;
+        let waiting = spares.take_shell(self.lease.shell.insert(shell), &self.sandbox.setup)?;
+        let line = waiting.line_for(text)?;
+        spares.give_back(std::mem::replace(&mut self.sandbox, waiting.sandbox));
+        self.lease.folder = waiting.folder;
+        Some(line)
     }
 
     /// Fills the private home and cache.
@@ -146,7 +161,7 @@ impl Prepared {
         files.retain(|(name, _)| granted.iter().all(|(credential, _)| credential != name));
         // A credential's copy lasts as long as the run. The home folder, which outlasts it, gets only a link.
         for (name, content) in granted {
-            let copy = self.lease.own_folder(&self.sandbox.setup).join("home").join(name);
+            let copy = self.lease.folder.seen_inside(&self.sandbox.setup).join("home").join(name);
             start.links.push(Link { path: seen.home.join(name), target: copy.clone() });
             start.files.push((copy, content.clone()));
         }

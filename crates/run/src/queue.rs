@@ -25,8 +25,11 @@ static CHANGED: Condvar = Condvar::new();
 pub struct Turn(());
 
 impl Turn {
-    pub fn wait(caller: &Caller, at_once: u32) -> anyhow::Result<Self> {
+    pub fn wait(caller: &Caller) -> anyhow::Result<Self> {
         let mut queue = locked(&QUEUE);
+        // A lone run is within any limit, and is spared a look at the policy.
+        let is_alone = queue.running == 0 && queue.waiting.is_empty();
+        let at_once = if is_alone { 1 } else { caller.state.policy()?.limits.concurrent_runs };
         if queue.waiting.len() >= MAX_WAITING {
             bail!(
                 "{MAX_WAITING} runs are waiting already (limits.concurrent_runs = {at_once}); try again when some have ended"

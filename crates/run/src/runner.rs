@@ -12,6 +12,7 @@ use super::furnish::Furnished;
 use super::spares::Spares;
 use super::{Options, Reach};
 use crate::Caller;
+use crate::waiting_shell::Shell;
 use ctxbox_egress::{Egress, Grant};
 use ctxbox_policy::host::Host;
 use ctxbox_policy::plan::Additions;
@@ -55,7 +56,6 @@ pub struct Runner {
     pub egress: Egress,
     closed: CancellationToken,
     shared: Mutex<Option<Arc<Shared>>>,
-    runs: AtomicU64,
 }
 
 pub(super) struct Shared {
@@ -64,32 +64,50 @@ pub(super) struct Shared {
     scratch: Scratch,
     pub furnished: Mutex<Furnished>,
     pub network: Option<Network>,
+    runs: AtomicU64,
+}
+
+impl Shared {
+    pub fn new_run_folder(&self) -> RunFolder {
+        RunFolder(self.scratch.folders.run.join(self.runs.fetch_add(1, Ordering::Relaxed).to_string()))
+    }
+}
+
+/// Where a run's own files are, if it has no mounts. The session's runs then share the folder above.
+pub(super) struct RunFolder(PathBuf);
+
+impl RunFolder {
+    /// As code sees it.
+    pub fn seen_inside(&self, setup: &Setup) -> PathBuf {
+        let parent = setup.seen_inside().run;
+        if setup.capabilities().own_root { parent } else { parent.join(self.0.file_name().unwrap_or_default()) }
+    }
+
+    pub fn for_script(&self, setup: &Setup) -> PathBuf {
+        self.seen_inside(setup).join("code")
+    }
+}
+
+impl Drop for RunFolder {
+    fn drop(&mut self) {
+        drop(std::fs::remove_dir_all(&self.0));
+    }
 }
 
 /// One run's hold on folders.
 pub(super) struct Lease {
+    pub folder: RunFolder,
     pub shared: Arc<Shared>,
-    number: u64,
-    wants_spare: bool,
+    pub wants_spare: bool,
+    /// What the next call is likely to start too.
+    pub shell: Option<Shell>,
     pub throwaway: Option<Scratch>,
     _cache_layers: Option<File>,
 }
 
 impl Lease {
-    /// As code sees it. Without mounts the session's runs share a parent folder.
-    pub fn own_folder(&self, setup: &Setup) -> PathBuf {
-        let parent = setup.seen_inside().run;
-        if setup.capabilities().own_root { parent } else { parent.join(self.number.to_string()) }
-    }
-
     pub fn end(self, sandbox: Sandbox) {
         if self.wants_spare { self.shared.clone().spares.replace((sandbox, self)) } else { drop(sandbox) }
-    }
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        drop(std::fs::remove_dir_all(self.shared.scratch.folders.run.join(self.number.to_string())));
     }
 }
 
@@ -163,8 +181,8 @@ impl Runner {
             sandbox = Sandbox::prepare(make_setup()?, network, options.output)?;
             sandbox.wait_ready().context("the sandbox did not start, so nothing was run")?;
         }
-        let number = self.runs.fetch_add(1, Ordering::Relaxed);
-        Ok((Lease { shared, number, wants_spare, throwaway, _cache_layers: layers_lock }, sandbox, grant))
+        let folder = shared.new_run_folder();
+        Ok((Lease { folder, shared, wants_spare, shell: None, throwaway, _cache_layers: layers_lock }, sandbox, grant))
     }
 
     fn shared(&self, caller: &Caller, can: Capabilities) -> anyhow::Result<Arc<Shared>> {
@@ -192,9 +210,8 @@ impl Runner {
             None => Some(Network::new()?),
         };
         std::thread::spawn(move || Scratch::remove_abandoned(&parent));
-        Ok(shared
-            .insert(Arc::new(Shared { spares: Spares::default(), scratch, furnished: Mutex::default(), network }))
-            .clone())
+        let (spares, furnished, runs) = Default::default();
+        Ok(shared.insert(Arc::new(Shared { spares, scratch, furnished, network, runs })).clone())
     }
 
     /// The way to the servers that the session's code has started.

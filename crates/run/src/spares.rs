@@ -6,6 +6,7 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use super::runner::Lease;
+use super::waiting_shell::{Shell, WaitingShell};
 use ctxbox_sandbox::lock::locked;
 use ctxbox_sandbox::{Network, Output, Sandbox, Setup};
 
@@ -20,6 +21,7 @@ type Used = (Sandbox, Lease);
 #[derive(Default)]
 pub(super) struct Spares {
     waiting: Mutex<VecDeque<Sandbox>>,
+    shell: Mutex<Option<WaitingShell>>,
     /// To one lasting thread, as starting a thread would delay each reply.
     to_replace: OnceLock<Sender<Used>>,
 }
@@ -29,6 +31,15 @@ impl Spares {
         let mut waiting = locked(&self.waiting);
         waiting.retain(|spare| spare.setup == *setup);
         waiting.pop_front()
+    }
+
+    pub fn give_back(&self, unused: Sandbox) {
+        locked(&self.waiting).push_front(unused);
+    }
+
+    pub fn take_shell(&self, shell: &Shell, setup: &Setup) -> Option<WaitingShell> {
+        let is_fit = |it: &WaitingShell| it.shell == *shell && it.sandbox.setup == *setup && it.sandbox.is_silent();
+        locked(&self.shell).take().filter(is_fit)
     }
 
     /// Undoing a sandbox and building another take more processor time than a short run, so they wait for its reply.
@@ -56,6 +67,11 @@ fn replace_all(used: &Receiver<Used>) {
         std::thread::sleep(REPLY_HEAD_START);
         // The next calls most likely need the same set-up as the latest.
         let (sandbox, lease) = &used.try_iter().last().unwrap_or(first);
-        lease.shared.spares.restock(&sandbox.setup, lease.shared.network.as_ref());
+        let (shared, spares) = (&lease.shared, &lease.shared.spares);
+        if let Some(shell) = lease.shell.clone().filter(|_| locked(&spares.shell).is_none()) {
+            *locked(&spares.shell) =
+                spares.take(&sandbox.setup).and_then(|it| shell.start_in(it, shared.new_run_folder()));
+        }
+        spares.restock(&sandbox.setup, shared.network.as_ref());
     }
 }

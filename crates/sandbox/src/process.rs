@@ -109,6 +109,17 @@ impl Sandbox {
         self.start_witnessed(start, None)
     }
 
+    /// Starts a command that waits for its input. The run, with its limits, begins when [`Self::start`] sends that.
+    pub fn start_ahead(&mut self, start: Start) -> Result<()> {
+        self.wait_ready()?;
+        wire::send(&self.socket, &Order::StartAhead(start), &[]).during(Step::Launch)
+    }
+
+    /// Whether the command has neither printed anything nor ended.
+    pub fn is_silent(&self) -> bool {
+        self.readable(Duration::ZERO).is_ok_and(|sources| sources == [false; 3])
+    }
+
     /// The supervisor makes its [witness](crate::witness) from the orders and the file. Code gets neither.
     pub fn start_witnessed(&mut self, start: Start, witness: Option<(&[u8], Option<BorrowedFd>)>) -> Result<()> {
         self.wait_ready()?;

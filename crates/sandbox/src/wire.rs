@@ -110,10 +110,14 @@ pub struct Start {
     pub files: Vec<(PathBuf, Vec<u8>)>,
     pub links: Vec<Link>,
     pub timeout: Option<Duration>,
+    /// For a command that was started ahead: its standard input, which it waits for.
+    pub awaited: Vec<u8>,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Order {
+    /// Starts a command that does nothing until it has read its input. That comes with [`Order::Start`].
+    StartAhead(Start),
     /// With the orders for a witness, whose file comes along.
     Start(Start, Option<Vec<u8>>),
     Signal(i32),

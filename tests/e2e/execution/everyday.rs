@@ -173,3 +173,25 @@ fn a_session_goes_on_after_the_hosts_temporary_folder_is_emptied() {
         }
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_shell_that_was_started_ahead_behaves_like_any_other() {
+    let code =
+        "echo \"$SECONDS ${BASH_ENV-unset} $(cat) $LINENO\" 'it'\\''s $(id) %s\\n é'; rm README.md; ls ${0%/*} -A";
+    for tier in ["namespaces", "landlock"] {
+        let mut world = World::new();
+        let mut server = world.set("CTXBOX_TIER", tier).server();
+        assert!(crate::harness::eventually(|| {
+            world.write("README.md", "mine");
+            std::thread::sleep(std::time::Duration::from_millis(1100));
+            let reply = server.shell(code);
+            reply.holds(" unset  1 it's $(id) %s\\n é\n").holds("changed: removed README.md");
+            reply.text.starts_with("0 ") && reply.text.contains(".made")
+        }));
+        let timed = serde_json::json!({"language": "shell", "code": "sleep 60", "timeout": 100});
+        server.call("ctx_execute", timed).holds("timed out");
+        world.write(".env", "late-secret");
+        server.shell("cat .env").lacks("late-secret");
+    }
+}

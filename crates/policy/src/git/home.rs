@@ -55,9 +55,10 @@ pub(crate) struct Sources<'a> {
 impl GitHome {
     pub(crate) fn new(from: &Sources) -> Self {
         let (mut made, can_write) = (Self::default(), from.policy.git == GitAccess::Write);
-        let mut text = KNOWN.start.clone() + &made.shared_settings(from);
+        let users = from.users_settings();
+        let mut text = KNOWN.start.clone() + &made.shared_settings(&users);
         for (key, usual) in &KNOWN.files {
-            let content = made.named_file(from, key, usual);
+            let content = made.named_file(from.policy, &users, key, usual);
             if key == IGNORE_KEY && can_write {
                 text += &made.ignore_hidden_files(from, &content);
             }
@@ -85,11 +86,11 @@ impl GitHome {
         self.differences.push(Difference { text, programs: vec!["git".into()], matters_on_failure });
     }
 
-    fn shared_settings(&mut self, from: &Sources) -> String {
+    fn shared_settings(&mut self, users: &[&Setting]) -> String {
         let (mut text, mut left_out) = (String::new(), BTreeSet::new());
         let is_wanted =
             |setting: &&Setting| !KNOWN.files.contains_key(&setting.key) && !KNOWN.unneeded.has(&setting.key);
-        for Setting { key, value, .. } in from.users_settings().filter(is_wanted) {
+        for Setting { key, value, .. } in users.iter().copied().filter(is_wanted) {
             let (section, name) = (key.split('.').next().unwrap_or(key), key.rsplit('.').next().unwrap_or(key));
             let is_safe = if section == "alias" { !value.starts_with('!') } else { !scrub::is_secret_name(name) };
             if is_safe && KNOWN.shared.has(key) {
@@ -106,9 +107,8 @@ impl GitHome {
     }
 
     /// The text of the file that `key` names.
-    fn named_file(&mut self, from: &Sources, key: &str, usual: &str) -> String {
-        let policy = from.policy;
-        let named = from.users_settings().filter(|setting| setting.key == key).last();
+    fn named_file(&mut self, policy: &Policy, users: &[&Setting], key: &str, usual: &str) -> String {
+        let named = users.iter().rfind(|setting| setting.key == key);
         let usual = policy.host.config_dir.with_file_name("git").join(usual);
         let path = named.map_or(usual, |setting| policy.host.expand(&setting.value, &policy.root));
         let read = if path.is_file() { policy.read_setting(&path) } else { Ok(String::new()) };
@@ -184,11 +184,12 @@ impl GitHome {
 
 impl Sources<'_> {
     /// A repository could name any file as an include, so only the user's own settings are copied.
-    fn users_settings(&self) -> impl Iterator<Item = &Setting> {
+    fn users_settings(&self) -> Vec<&Setting> {
         let is_allowed = |file: &Path| self.policy.trusted_path(file).is_some() || self.policy.check_read(file).is_ok();
-        let files: BTreeSet<_> = self.settings.iter().map(|setting| setting.file.as_path()).collect();
+        let users = self.settings.iter().filter(|setting| setting.scope != Scope::Repository);
+        let files: BTreeSet<_> = users.clone().map(|setting| setting.file.as_path()).collect();
         let allowed: Vec<_> = files.into_iter().filter(|file| is_allowed(file)).collect();
-        self.settings.iter().filter(move |it| it.scope != Scope::Repository && allowed.contains(&it.file.as_path()))
+        users.filter(|setting| allowed.contains(&setting.file.as_path())).collect()
     }
 
     fn last(&self, key: &str) -> Option<&Setting> {

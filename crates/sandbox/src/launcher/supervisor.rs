@@ -1,5 +1,6 @@
 //! Stays beside the command: passes on orders, enforces the limits, reaps orphans, and leaves nothing behind.
 
+use std::io::Write;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
@@ -78,16 +79,24 @@ impl Supervisor {
 
     /// The socket is the lifeline: it closes when the server cancels the run, and when the server dies in any way.
     fn obey(&self, server: &UnixStream, new_witness: NewWitness) {
-        let mut meter: Option<Meter> = None;
+        let (mut meter, mut to_command): (Option<Meter>, _) = (None, None);
         loop {
             meter.take_if(|meter| !self.watch_until_order(meter, server));
             let Ok((order, mut files)) = wire::receive(server) else { break };
             match order {
+                Order::StartAhead(start) => {
+                    let Ok((input, writer)) = std::io::pipe() else { break };
+                    drop(wire::send(&self.to_child, &start, &[input.as_fd()]));
+                    to_command = Some(writer);
+                }
                 Order::Start(start, orders) => {
                     if let Some(witness) = orders.and_then(|orders| new_witness(&orders, files.pop().map(Into::into))) {
                         self.enforcer.admit(witness);
                     }
-                    drop(wire::send(&self.to_child, &start, self.input.as_ref().map(AsFd::as_fd).as_slice()));
+                    drop(match to_command.take() {
+                        Some(mut writer) => writer.write_all(&start.awaited),
+                        None => wire::send(&self.to_child, &start, self.input.as_ref().map(AsFd::as_fd).as_slice()),
+                    });
                     meter = Some(Meter::new(&self.setup, platform::Tree::around(self.child), start.timeout));
                 }
                 Order::Signal(number) => drop(Signal::try_from(number).map(|signal| killpg(self.child, signal))),

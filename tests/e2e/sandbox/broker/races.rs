@@ -61,7 +61,7 @@ def read(path):
     text = os.read(file, 99) if file >= 0 else b''
     closed(file)
     if b'canary' in text: print(text)
-    return 0 if text else -1
+    return 0 if text.strip() else -1
 for ordinary in b'README.md', b'/etc/passwd': race_memory(ordinary, b'.env', read)";
     for world in both_tiers() {
         world.write(".env", CANARY);

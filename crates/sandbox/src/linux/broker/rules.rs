@@ -5,14 +5,14 @@
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::fs::Metadata;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::linux::fixtures::{DEVICES, SHARED_MEMORY};
-use crate::plan::{Access, Entry, Identity, Kind, Output, Plan};
+use crate::plan::{Access, Entry, Identity, Kind, Output};
 use crate::{Refused, Setup};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,15 +48,20 @@ pub(super) enum Sight<'a> {
 }
 
 pub(super) struct Rules {
-    /// With an entry for each private folder and device.
-    plan: Plan,
+    /// The plan's entries by path, and one for each private folder and device. Every trapped call looks here, and
+    /// bytes compare faster than paths.
+    entries: HashMap<OsString, Access>,
+    /// The folders above each entry that is not writable.
+    holders: HashSet<OsString>,
     /// Folders whose file system ignores letter case. Below them, paths are compared in lower case.
     caseless: Vec<PathBuf>,
     /// The hidden files, which stay hidden under any other name.
     hidden: HashMap<(u64, u64), Identity>,
     /// Folders whose entries the command's Landlock domain names one by one, so that it misses any new one.
-    split: HashSet<PathBuf>,
+    split: HashSet<OsString>,
     private: Vec<PathBuf>,
+    /// Those of them in which the plan has put nothing.
+    wholly_private: Vec<PathBuf>,
     outputs: Vec<Output>,
     /// Stands in for `/dev/shm` where that is the host's.
     shared_memory: Option<PathBuf>,
@@ -70,8 +75,10 @@ impl Rules {
         let unreadable = || plan.entries.iter().filter(|entry| !entry.access.can_read());
         let files = unreadable().filter(|entry| entry.kind == Kind::File && entry.access == Access::Hidden);
         let private = seen.all().into_iter().chain(own_root.then_some(Path::new(SHARED_MEMORY)));
+        let private: Vec<PathBuf> = private.filter(|folder| plan.entry(folder).is_none()).map(Into::into).collect();
         let mut rules = Self {
-            plan: Plan::default(),
+            entries: HashMap::new(),
+            holders: HashSet::new(),
             caseless: tops.filter(|top| folds_case(top)).collect(),
             hidden: files.map(|entry| (entry.identity.inode(), entry.identity)).collect(),
             split: unreadable()
@@ -79,25 +86,29 @@ impl Rules {
                 .flat_map(|entry| entry.path.ancestors())
                 .map(Into::into)
                 .collect(),
-            private: private.filter(|folder| plan.entry(folder).is_none()).map(Into::into).collect(),
+            wholly_private: private.iter().filter(|folder| plan.below(folder).next().is_none()).cloned().collect(),
+            private,
             outputs: plan.outputs.clone(),
             shared_memory: (!own_root).then(|| seen.shared_memory()),
         };
-        let own = rules.private.iter().map(|folder| (folder.clone(), Kind::Folder, Access::Write));
-        let devices = DEVICES.iter().map(|device| (device.into(), Kind::File, Access::Read));
-        let added = own.chain(devices.filter(|(path, ..): &(PathBuf, _, _)| plan.entry(path).is_none()));
-        let added =
-            added.map(|(path, kind, access)| Entry { path, kind, access, identity: Identity::default(), reason: None });
-        let mut entries: Vec<_> = plan.entries.iter().cloned().chain(added).collect();
-        for entry in &mut entries {
-            entry.path = rules.key(&entry.path).into_owned();
-            if entry.access == Access::Cache {
-                entry.access = if own_root { Access::Write } else { Access::Read };
-            }
+        let own = rules.private.iter().map(|folder| (folder.as_path(), &Access::Write));
+        let devices = DEVICES.iter().map(|device| (Path::new(device), &Access::Read));
+        let planned = plan.entries.iter().map(|entry| (entry.path.as_path(), &entry.access));
+        let cache = if own_root { &Access::Write } else { &Access::Read };
+        for (path, access) in own.chain(devices).chain(planned) {
+            let (key, access) = (rules.key(path), if *access == Access::Cache { cache } else { access });
+            rules.holders.extend(key.ancestors().skip(1).filter(|_| *access != Access::Write).map(Into::into));
+            rules.entries.insert(key.as_os_str().into(), access.clone());
         }
-        entries.sort_by(|one, other| one.path.cmp(&other.path));
-        rules.plan.entries = entries;
         rules
+    }
+
+    /// The deepest entry at or above a key.
+    fn governing(&self, key: &Path) -> Option<(&Path, &Access)> {
+        let bytes = key.as_os_str().as_bytes();
+        let slashes = (0..bytes.len()).rev().filter(|at| bytes[*at] == b'/').map(|at| at.max(1));
+        let mut above = [bytes.len()].into_iter().chain(slashes).map(|end| OsStr::from_bytes(&bytes[..end]));
+        above.find_map(|path| self.entries.get_key_value(path)).map(|(path, access)| (path.as_ref(), access))
     }
 
     fn key<'a>(&self, path: &'a Path) -> Cow<'a, Path> {
@@ -108,8 +119,9 @@ impl Rules {
 
     /// The rest of a path that lies below `folder`.
     pub fn below(&self, folder: &Path, path: &Path) -> Option<PathBuf> {
-        let depth = folder.iter().count();
-        self.key(path).starts_with(self.key(folder)).then(|| path.iter().skip(depth).collect())
+        let (key, top) = (self.key(path), self.key(folder));
+        let rest = key.as_os_str().as_bytes().strip_prefix(top.as_os_str().as_bytes())?;
+        matches!(rest, [] | [b'/', ..]).then(|| path.iter().skip(folder.iter().count()).collect())
     }
 
     pub fn output(&self, path: &Path) -> Option<&Output> {
@@ -122,10 +134,10 @@ impl Rules {
 
     pub fn sight(&self, path: &Path, file: Option<&Metadata>) -> Sight<'_> {
         let key = self.key(path);
-        let Some(entry) = self.plan.governing(&key) else { return Sight::Unplanned };
-        match &entry.access {
-            Access::Replaced(text) if entry.path == *key => Sight::Text(text),
-            Access::Hidden if entry.path == *key => Sight::Empty,
+        let Some((entry, access)) = self.governing(&key) else { return Sight::Unplanned };
+        match access {
+            Access::Replaced(text) if *entry == *key => Sight::Text(text),
+            Access::Hidden if *entry == *key => Sight::Empty,
             access if !access.can_read() => Sight::Refused,
             _ if self.is_hidden_elsewhere(file) => Sight::Empty,
             _ => Sight::Whole,
@@ -135,7 +147,7 @@ impl Rules {
     /// `file` is what the path names now.
     pub fn judge_change(&self, path: &Path, file: Option<&Metadata>, change: Change) -> Result<(), Refused> {
         let key = self.key(path);
-        let is_writable = |path: &Path| self.plan.governing(path).is_some_and(|entry| entry.access == Access::Write);
+        let is_writable = |path: &Path| self.governing(path).is_some_and(|(_, access)| *access == Access::Write);
         if !is_writable(&key) || self.is_hidden_elsewhere(file) {
             return Err(if change == Change::NewFolder { Refused::NewFolder } else { Refused::Write }(path.into()));
         }
@@ -147,7 +159,7 @@ impl Rules {
         }
         // A folder that moves takes its names with it, and a link brings the names of its target.
         let carries_names = matches!(change, Change::MoveFrom | Change::MoveTo | Change::NewFile);
-        if carries_names && self.plan.below(&key).any(|entry| entry.access != Access::Write) {
+        if carries_names && self.holders.contains(key.as_os_str()) {
             return Err(Refused::Move(path.into()));
         }
         Ok(())
@@ -155,22 +167,22 @@ impl Rules {
 
     /// Whether the command's own Landlock domain is sure to let it read a readable path.
     pub fn kernel_grants_reading(&self, path: &Path) -> bool {
-        !path.parent().is_some_and(|folder| self.split.contains(folder))
+        !path.parent().is_some_and(|folder| self.split.contains(folder.as_os_str()))
     }
 
     /// The private folder that a path is in, unless the plan has put something else there.
     pub fn private_folder(&self, path: &Path) -> Option<&Path> {
-        let entry = self.plan.governing(&self.key(path))?;
-        self.private.iter().find(|folder| **folder == entry.path).map(PathBuf::as_path)
+        let (entry, _) = self.governing(&self.key(path))?;
+        self.private.iter().find(|folder| folder.as_os_str() == entry).map(PathBuf::as_path)
     }
 
     /// Whether the command's own Landlock domain lets it write there.
     pub fn kernel_grants_writing(&self, path: &Path) -> bool {
-        self.private_folder(path).is_some_and(|folder| self.plan.below(folder).next().is_none())
+        self.private_folder(path).is_some_and(|folder| self.wholly_private.iter().any(|own| own == folder))
     }
 
     pub fn is_granted_socket(&self, path: &Path) -> bool {
-        self.plan.entry(&self.key(path)).is_some_and(|entry| entry.access == Access::Connect)
+        self.entries.get(self.key(path).as_os_str()) == Some(&Access::Connect)
     }
 
     pub fn shared_memory_path(&self, typed: &[u8]) -> Option<PathBuf> {
@@ -182,6 +194,7 @@ impl Rules {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::plan::Plan;
     use crate::{Limits, PrivateFolders, Support, Tier};
 
     fn rules(folds_case: bool) -> Rules {

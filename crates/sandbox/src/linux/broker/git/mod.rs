@@ -177,7 +177,8 @@ impl Broker {
         let new = git_index::read(content, repository.id_bytes);
         let (old, has_offsets) = (self.staged(repository), git_index::has_offsets(content, repository.id_bytes));
         for entry in new.filter(|_| !has_offsets).ok_or_else(unreadable)? {
-            let full = || repository.checkout.join(std::ffi::OsStr::from_bytes(&entry.path));
+            let full =
+                || PathBuf::from_iter(repository.checkout.join(std::ffi::OsStr::from_bytes(&entry.path)).components());
             let rule = match old.get(&entry.path) {
                 Some(false) | None if entry.is_repository() => GitRule::Nested,
                 Some(_) => continue,
