@@ -186,7 +186,9 @@ impl Sandbox {
         let sources = [stdout, stderr, self.ended.is_none().then(|| self.socket.as_fd())];
         let mut polled: Vec<_> =
             sources.iter().flatten().map(|source| PollFd::new(*source, PollFlags::POLLIN)).collect();
-        match poll(&mut polled, PollTimeout::try_from(timeout).unwrap_or(PollTimeout::MAX)) {
+        // Rounded down to whole milliseconds, the last of them would be spent asking again and again.
+        let wait = PollTimeout::try_from(timeout.as_nanos().div_ceil(1_000_000)).unwrap_or(PollTimeout::MAX);
+        match poll(&mut polled, wait) {
             Err(nix::errno::Errno::EINTR) if self.ended.is_none() => return Ok([false; 3]),
             Err(nix::errno::Errno::EINTR) => return self.readable(timeout),
             polled => polled?,

@@ -69,11 +69,10 @@ fn deny_rules_reach_into_toolchains_and_system_folders() {
         world.write("~/tools/bin/plain", "plain");
         world.write("~/tools/lib/deep/site.key", CANARY);
         world.set("PATH", format!("{}/tools/bin:/usr/bin:/bin", world.home.display()));
-        let code = format!("cd {}/tools; cat bin/plain lib/deep/site.key; wc -c < /usr/bin/tac", world.home.display());
-        let size = format!("{}\n", std::fs::metadata("/usr/bin/tac").unwrap().len());
-        confined(&world, &code).holds(CANARY).holds(&size);
+        let code = format!("cd {}/tools; cat bin/plain lib/deep/site.key; head -c4 /usr/bin/tac", world.home.display());
+        confined(&world, &code).holds(CANARY).holds("ELF");
         deny(&world, &["Read(~/**/*.key)", "Read(//usr/bin/tac)"]);
-        confined(&world, &code).holds("plain").lacks(CANARY).lacks(&size);
+        confined(&world, &code).holds("plain").lacks(CANARY).lacks("ELF");
     }
 }
 

@@ -119,3 +119,17 @@ fn downloads_never_reach_the_hosts_package_cache() {
         .holds("new\n");
     assert!(!world.path("~/.cargo/registry/cache/new").exists());
 }
+
+#[test]
+fn a_token_file_that_appears_in_a_toolchain_is_hidden_from_the_next_call() {
+    let mut world = World::new();
+    let prefix = world.write("~/node/bin/tool", "").ancestors().nth(2).unwrap().to_owned();
+    world.write("~/node/lib/plain", "readable");
+    world.write("~/node/conda-meta/history", "");
+    let mut server = world.set("PATH", format!("{}/bin:{}", prefix.display(), std::env::var("PATH").unwrap())).server();
+    let look = format!("cd {}; cat lib/plain lib/node_modules/npm/npmrc | tr a-z A-Z", prefix.display());
+    (0..3).for_each(|_| _ = server.shell(&look).holds("READABLE"));
+    world.write("~/node/lib/node_modules/npm/npmrc", format!("_authToken={CANARY}\n"));
+    world.bash(&look).holds(&CANARY.to_uppercase());
+    server.shell(&look).holds("READABLE").lacks(&CANARY.to_uppercase());
+}

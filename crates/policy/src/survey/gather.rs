@@ -3,6 +3,7 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
+use super::installed::List;
 use super::walk::{Findings, Found};
 use super::{Fact, Memory, Node, Survey};
 use crate::links::Links;
@@ -36,24 +37,44 @@ impl<'a> Gatherer<'a> {
         let literal = |rules: &'a Vec<crate::PathPattern>| rules.iter().filter(|rule| rule.is_literal());
         let granted = [&policy.read, &policy.write].into_iter().flat_map(literal).map(|rule| &rule.base);
         let own = [policy.root.clone(), policy.host.data_dir.clone(), policy.host.scratch_dir()];
-        for path in granted.chain(&own).chain(&toolchains.system).chain(&toolchains.read) {
-            if path.parent().is_some() { self.named(path) } else { self.everything() }
-        }
-        let denied = [&policy.deny_read, &policy.ask_read].into_iter().flat_map(literal).map(|rule| &rule.base);
-        for path in denied.chain(&toolchains.hidden) {
-            // A spelling through a link is left out. The real path has a rule of its own.
-            if let Some(node) = self.look_up(path).filter(|_| is_in_a_real_folder(path)) {
-                self.add_named(node);
+        let granted_path =
+            |this: &mut Self, path: &Path| if path.parent().is_some() { this.named(path) } else { this.everything() };
+        granted.chain(&own).for_each(|path| granted_path(self, path));
+        self.installed(List::Read, toolchains.system.iter().chain(&toolchains.read), granted_path);
+        let denied = [&policy.deny_read, &policy.ask_read].into_iter().flat_map(literal);
+        denied.for_each(|rule| self.denied(&rule.base));
+        self.installed(List::Hidden, &toolchains.hidden, Self::denied);
+        self.installed(List::Caches, &toolchains.caches, |this, cache| {
+            this.note(cache, Fact::Cache(policy.traits_of(cache, false)))
+        });
+        self.installed(List::Scrubbed, &toolchains.scrubbed, |this, settings| {
+            if let Some(node) = this.look_up(settings) {
+                this.add_named(node);
+                this.clean(settings);
+            }
+        });
+    }
+
+    /// Looks at each path, unless what the last look found still holds.
+    fn installed(&mut self, list: List, paths: impl IntoIterator<Item = &'a PathBuf>, look: impl Fn(&mut Self, &Path)) {
+        for path in paths {
+            if let Some(facts) = self.memory.installed.recall(list, path) {
+                self.survey.facts.extend_from_slice(facts);
+                continue;
+            }
+            let (start, may_keep) = (self.survey.facts.len(), !self.policy.is_untrusted_ground(path));
+            let may_keep = may_keep && self.memory.installed.watch(path);
+            look(self, path);
+            if may_keep {
+                self.memory.installed.keep(list, path, &self.survey.facts[start..]);
             }
         }
-        for cache in &toolchains.caches {
-            self.note(cache, Fact::Cache(policy.traits_of(cache, false)));
-        }
-        for settings in &toolchains.scrubbed {
-            if let Some(node) = self.look_up(settings) {
-                self.add_named(node);
-                self.clean(settings);
-            }
+    }
+
+    /// A spelling through a link is left out. The real path has a rule of its own.
+    fn denied(&mut self, path: &Path) {
+        if let Some(node) = self.look_up(path).filter(|_| is_in_a_real_folder(path)) {
+            self.add_named(node);
         }
     }
 

@@ -3,6 +3,7 @@
 //! `walk` finds the paths that no rule names outright. `gather` and `repositories` add those that rules and git name.
 
 mod gather;
+mod installed;
 mod listings;
 mod repositories;
 mod walk;
@@ -14,6 +15,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use self::gather::Gatherer;
+use self::installed::Installed;
 use self::walk::{Found, Walk};
 use crate::git::HostSettings;
 use crate::links::Links;
@@ -84,6 +86,7 @@ struct Memory {
     absent: HashSet<PathBuf>,
     /// The reflogs that held no credentials, each as it was then.
     clean_logs: HashMap<PathBuf, Identity>,
+    installed: Installed,
 }
 
 /// Surveys for one policy, again and again.
@@ -96,7 +99,8 @@ pub(crate) struct Surveyor {
 impl Surveyor {
     /// Watching pays only if there will be another survey.
     pub fn new(policy: Arc<Policy>, watches: bool) -> Self {
-        Self { walk: Walk::new(policy.clone(), watches), policy, memory: Memory::default() }
+        let installed = if watches { Installed::watching() } else { Installed::default() };
+        Self { walk: Walk::new(policy.clone(), watches), policy, memory: Memory { installed, ..Memory::default() } }
     }
 
     pub fn is_for(&self, policy: &Arc<Policy>) -> bool {
@@ -107,6 +111,7 @@ impl Surveyor {
         if self.walk.refresh().top_changed {
             self.memory.absent.clear();
         }
+        self.memory.installed.forget_what_changed();
         let mut gatherer = Gatherer::new(&self.policy, &mut self.memory);
         gatherer.grants();
         gatherer.walked(&self.walk.found);

@@ -8,9 +8,12 @@ pub(super) use none::{Watcher, is_local};
 #[cfg(target_os = "linux")]
 mod inotify {
     use std::collections::{BTreeSet, HashMap};
+    use std::fs::File;
+    use std::os::fd::AsFd;
     use std::path::{Path, PathBuf};
 
     use nix::errno::Errno;
+    use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
     use nix::sys::inotify::{AddWatchFlags as Flags, InitFlags, Inotify, WatchDescriptor};
 
     /// File systems whose every change goes through this kernel, by their magic numbers in statfs(2): ext4, XFS,
@@ -24,13 +27,15 @@ mod inotify {
 
     pub struct Watcher {
         inotify: Inotify,
+        /// Signals a mount, which inotify does not report (proc_pid_mounts(5)).
+        mounts: File,
         folders: HashMap<WatchDescriptor, PathBuf>,
     }
 
     impl Watcher {
         pub fn new() -> Option<Self> {
             let inotify = Inotify::init(InitFlags::IN_NONBLOCK | InitFlags::IN_CLOEXEC).ok()?;
-            Some(Self { inotify, folders: HashMap::new() })
+            Some(Self { inotify, mounts: File::open("/proc/self/mountinfo").ok()?, folders: HashMap::new() })
         }
 
         /// False if changes in the folder could go unseen.
@@ -49,6 +54,9 @@ mod inotify {
         /// before the call that caused it returns, so the answer is complete.
         pub fn changes(&mut self) -> Option<BTreeSet<PathBuf>> {
             let mut changed = BTreeSet::new();
+            poll(&mut [PollFd::new(self.mounts.as_fd(), PollFlags::POLLPRI)], PollTimeout::ZERO)
+                .ok()
+                .filter(|ready| *ready == 0)?;
             loop {
                 let events = match self.inotify.read_events() {
                     Err(Errno::EAGAIN) => return Some(changed),
