@@ -9,7 +9,7 @@ use ctxbox_sandbox::nofollow;
 const MAX_HOPS: usize = 40;
 
 /// The links passed on the way to granted paths, so that the sandbox can offer the same spellings.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct Links(pub BTreeMap<PathBuf, PathBuf>);
 
 impl Links {

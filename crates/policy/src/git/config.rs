@@ -13,7 +13,7 @@ const MAX_INCLUDED: usize = 1000;
 
 /// What a git folder's settings make the host's git obey. An include counts whatever its condition, as code can change
 /// what the condition tests, such as the branch.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct RepositorySettings {
     /// Each `core.hooksPath`, as written.
     pub hooks: Vec<String>,

@@ -31,7 +31,7 @@ pub enum PlanError {
 }
 
 /// What one run changes in the policy's view.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Additions {
     pub read_only: bool,
     /// Package caches take downloads, in a private layer.
@@ -44,6 +44,8 @@ pub struct Additions {
 #[derive(Default)]
 pub struct Planner {
     surveyor: Option<Surveyor>,
+    /// The last plan, after all that it was made from but the policy. Most calls find the same again.
+    last: Option<((Survey, Capabilities, Additions), Plan)>,
     git: HostSettings,
     /// The hidden files that git tracks.
     tracked: Vec<PathBuf>,
@@ -60,7 +62,13 @@ impl Planner {
         run: &Additions,
         again: bool,
     ) -> Result<Plan, PlanError> {
-        resolve(policy, &self.survey(policy, run, again)?, can, run)
+        let grounds = (self.survey(policy, run, again)?, can, run.clone());
+        if let Some((_, plan)) = self.last.as_ref().filter(|(then, _)| *then == grounds) {
+            return Ok(plan.clone());
+        }
+        let plan = resolve(policy, &grounds.0, can, run)?;
+        self.last = again.then(|| (grounds, plan.clone()));
+        Ok(plan)
     }
 
     /// The plan that a run would get, once its missing write paths are made.
@@ -80,6 +88,7 @@ impl Planner {
             self.git = HostSettings::read(policy)?;
         }
         let kept = self.surveyor.take().filter(|surveyor| surveyor.is_for(policy));
+        self.last.take_if(|_| kept.is_none());
         let surveyor = self.surveyor.insert(kept.unwrap_or_else(|| Surveyor::new(policy.clone(), again)));
         Ok(surveyor.survey(&self.git, run)?)
     }

@@ -56,7 +56,12 @@ impl<'a> Gatherer<'a> {
     }
 
     /// Looks at each path, unless what the last look found still holds.
-    fn installed(&mut self, list: List, paths: impl IntoIterator<Item = &'a PathBuf>, look: impl Fn(&mut Self, &Path)) {
+    fn installed<'p>(
+        &mut self,
+        list: List,
+        paths: impl IntoIterator<Item = &'p PathBuf>,
+        look: impl Fn(&mut Self, &Path),
+    ) {
         for path in paths {
             if let Some(facts) = self.memory.installed.recall(list, path) {
                 self.survey.facts.extend_from_slice(facts);
@@ -89,7 +94,7 @@ impl<'a> Gatherer<'a> {
         for (path, found) in findings {
             match found {
                 Found::SecretName if !self.policy.hides_secret_files() => {}
-                Found::SecretName | Found::Notable | Found::Git => self.named(path),
+                Found::SecretName | Found::Notable | Found::Git => self.installed(List::Walked, [path], Self::named),
                 Found::Environment => self.environment(path),
                 Found::Socket => self.note(path, Fact::Socket),
                 Found::Unlistable => self.note(path, Fact::Unlistable),

@@ -1,14 +1,15 @@
 //! Remembers what was found at the toolchains' paths, of which there are hundreds, until the kernel reports a change.
 //!
-//! Only folders and absences are remembered. A file can change without a word to its folder.
+//! A file can change without a word to its folder, so its change time is looked at each time.
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use super::listings::settled_identity;
 use super::watch::Watcher;
 use super::{Fact, Node};
-use crate::plan::Kind;
+use crate::plan::{Identity, Kind};
 use ctxbox_sandbox::paths::real_path;
 
 /// The list that a path is from. One path can be on several.
@@ -18,6 +19,7 @@ pub(super) enum List {
     Hidden,
     Caches,
     Scrubbed,
+    Walked,
 }
 
 #[derive(Default)]
@@ -27,7 +29,7 @@ pub(super) struct Installed {
     folders: HashMap<PathBuf, bool>,
     /// The paths, and the folders above them.
     concerned: HashSet<PathBuf>,
-    facts: [HashMap<OsString, Vec<(Node, Fact)>>; 4],
+    facts: [HashMap<OsString, Vec<(Node, Fact)>>; 5],
 }
 
 impl Installed {
@@ -43,7 +45,9 @@ impl Installed {
     }
 
     pub fn recall(&self, list: List, path: &Path) -> Option<&[(Node, Fact)]> {
-        self.facts[list as usize].get(path.as_os_str()).map(Vec::as_slice)
+        let facts = self.facts[list as usize].get(path.as_os_str())?;
+        let is_unchanged = |node: &Node| path.symlink_metadata().is_ok_and(|now| Identity::of(&now) == node.identity);
+        facts.first().is_none_or(|(node, _)| node.kind == Kind::Folder || is_unchanged(node)).then_some(facts)
     }
 
     /// Comes before the look. False if a change could go unseen.
@@ -57,7 +61,9 @@ impl Installed {
     }
 
     pub fn keep(&mut self, list: List, path: &Path, facts: &[(Node, Fact)]) {
-        if facts.iter().all(|(node, _)| node.kind == Kind::Folder && node.path == path) {
+        let is_lasting =
+            |node: &Node| node.kind == Kind::Folder || (node.kind == Kind::File && settled_identity(path).is_some());
+        if facts.iter().all(|(node, _)| node.path == path && is_lasting(node)) {
             self.facts[list as usize].insert(path.into(), facts.into());
         }
     }

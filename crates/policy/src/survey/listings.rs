@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::FileType;
+use std::fs::{FileType, Metadata};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -15,6 +15,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde::{Deserialize, Serialize};
 
 use super::watch::is_local;
+use crate::plan::Identity;
 use ctxbox_sandbox::paths::create_private_dir;
 
 /// Reading fewer names than this takes less time than saving the lists.
@@ -23,6 +24,21 @@ const WORTH_SAVING: usize = 2000;
 /// not kept. A tick is at most 10 ms, unless the file system keeps only whole seconds.
 const TICK: Duration = Duration::from_millis(50);
 const WHOLE_SECONDS_TICK: Duration = Duration::from_secs(2);
+
+fn change_time(found: &Metadata) -> Duration {
+    Duration::new(found.ctime() as u64, found.ctime_nsec() as u32)
+}
+
+/// Whether any further change would get another change time.
+fn is_settled(found: &Metadata) -> bool {
+    let tick = if found.ctime_nsec() == 0 { WHOLE_SECONDS_TICK } else { TICK };
+    SystemTime::now().duration_since(UNIX_EPOCH).is_ok_and(|now| now.saturating_sub(change_time(found)) > tick)
+}
+
+/// `None` while the file is missing, or so new that an edit might not show in its identity.
+pub(super) fn settled_identity(file: &Path) -> Option<Identity> {
+    file.symlink_metadata().ok().filter(is_settled).as_ref().map(Identity::of)
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Sort {
@@ -104,15 +120,12 @@ impl Listings {
     /// The `wanted` names in a folder. The choice must go by path and sort alone.
     pub fn names(&mut self, folder: &Path, wanted: impl Fn(&OsStr, Sort) -> bool) -> io::Result<Names> {
         let found = folder.symlink_metadata()?;
-        let changed = Duration::new(found.ctime() as u64, found.ctime_nsec() as u32);
-        let stamp = Stamp { device: found.dev(), inode: found.ino(), changed };
+        let stamp = Stamp { device: found.dev(), inode: found.ino(), changed: change_time(&found) };
         if let Some((_, names, is_used)) = self.lists.get_mut(folder.as_os_str()).filter(|(then, ..)| *then == stamp) {
             *is_used = true;
             return Ok(Names(names.0.clone()));
         }
-        let tick = if changed.subsec_nanos() == 0 { WHOLE_SECONDS_TICK } else { TICK };
-        let is_settled =
-            SystemTime::now().duration_since(UNIX_EPOCH).is_ok_and(|now| now.saturating_sub(changed) > tick);
+        let is_settled = is_settled(&found);
         let (names, count) = Names::read(folder, wanted)?;
         if is_settled && *self.local_devices.entry(stamp.device).or_insert_with(|| is_local(folder)) {
             self.lists.insert(folder.into(), (stamp, Names(names.0.clone()), true));

@@ -17,14 +17,14 @@ use std::sync::Arc;
 use self::gather::Gatherer;
 use self::installed::Installed;
 use self::walk::{Found, Walk};
-use crate::git::HostSettings;
+use crate::git::{HostSettings, RepositorySettings};
 use crate::links::Links;
 use crate::plan::{Additions, Identity, Kind, Reason, Repository};
 use crate::rules::Traits;
 use crate::{Policy, Refusal};
 
 /// All that the planner knows of the disk.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub(crate) struct Survey {
     pub facts: Vec<(Node, Fact)>,
     /// The host's links on the way to what is granted.
@@ -33,7 +33,7 @@ pub(crate) struct Survey {
     pub repositories: Vec<Repository>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Node {
     /// A real path, though its last part may be a link.
     pub path: PathBuf,
@@ -42,7 +42,7 @@ pub(crate) struct Node {
     pub identity: Identity,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Fact {
     /// A rule, a toolchain or its own name singles it out.
     Named(Traits),
@@ -87,6 +87,8 @@ struct Memory {
     /// The reflogs that held no credentials, each as it was then.
     clean_logs: HashMap<PathBuf, Identity>,
     installed: Installed,
+    /// The settings of each git folder that has them all in one file, and that file as it was then.
+    plain_settings: HashMap<PathBuf, (Identity, RepositorySettings)>,
 }
 
 /// Surveys for one policy, again and again.

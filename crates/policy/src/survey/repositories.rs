@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::Fact;
 use super::gather::Gatherer;
+use super::listings::settled_identity;
 use super::walk::{Findings, Found};
 use crate::git::{self, HostSettings, RepositorySettings};
 use crate::plan::{Kind, Reason, Repository};
@@ -83,7 +84,7 @@ impl Gatherer<'_> {
             if !policy.root.starts_with(&folder) {
                 self.note(&folder, Fact::GitFolder);
             }
-            let settings = RepositorySettings::read(&policy.host, &folder);
+            let settings = self.settings_of(&folder);
             uses_sha256 |= settings.uses_sha256;
             if policy.git == GitAccess::Write {
                 guarded.extend(SYSTEM.protected_in_git.iter().map(|name| folder.join(name)));
@@ -129,6 +130,18 @@ impl Gatherer<'_> {
             // Runs make and remove nested repositories as they please, so only the project's own must stay.
             self.guard(path, RUN_BY_GIT, is_own);
         }
+    }
+
+    fn settings_of(&mut self, git: &Path) -> RepositorySettings {
+        let config = git.join("config");
+        let identity = settled_identity(&config).filter(|_| !git.join("config.worktree").exists());
+        if let Some((_, settings)) = self.memory.plain_settings.get(git).filter(|(then, _)| Some(*then) == identity) {
+            return settings.clone();
+        }
+        let settings = RepositorySettings::read(&self.policy.host, git);
+        let is_plain = settings.included.is_empty() && !config.is_symlink();
+        self.memory.plain_settings.extend(identity.filter(|_| is_plain).map(|it| (git.into(), (it, settings.clone()))));
+        settings
     }
 
     fn clean_included(&mut self, file: &Path) {
