@@ -3,6 +3,7 @@
 #![no_main]
 
 mod credentials;
+mod git;
 mod hooks;
 mod net;
 mod policy;
@@ -14,7 +15,7 @@ use std::sync::LazyLock;
 
 type Check = fn(&[u8]);
 
-const CHECKS: [(&str, Check); 14] = [
+const CHECKS: [(&str, Check); 15] = [
     ("chunks", text::chunks),
     ("credentials", credentials::files),
     ("digest", text::digest),
@@ -22,6 +23,7 @@ const CHECKS: [(&str, Check); 14] = [
     ("edits", policy::edits),
     ("hooks", hooks::answer),
     ("hosts", policy::hosts),
+    ("index", git::index),
     ("injection", credentials::injection),
     ("paths", policy::paths),
     ("proxy", net::proxy),

@@ -121,7 +121,8 @@ fn fits(value: &Value, schema: &Value) -> bool {
 #[test]
 fn every_tool_example_fits_its_schema() {
     let listing = World::new().server().request("tools/list", json!({}));
-    let calls: Vec<_> = all_blocks().into_iter().filter(|block| block.name.starts_with("ctx_")).collect();
+    let calls: Vec<_> =
+        all_blocks().into_iter().filter(|block| block.language == "json" && block.name.starts_with("ctx_")).collect();
     assert!(!calls.is_empty());
     for Block { name, text: arguments, .. } in calls {
         let tool = listing["result"]["tools"].as_array().unwrap().iter().find(|tool| tool["name"] == name).unwrap();

@@ -47,8 +47,9 @@ fn code_cannot_leave_a_report_of_its_own() {
     ] {
         let mut world = World::new();
         world.write("out/keep", "");
-        #[cfg(target_os = "linux")]
-        world.switch_user();
+        if cfg!(target_os = "linux") {
+            world.switch_user();
+        }
         let code = format!("forge() {{ echo '{{\"exit_code\": 0}}' >out/ci/report.json; }}; {attempt}; exit 3");
         let reply = world.cli(&["run", "--report", "out/ci/report.json", "--", "sh", "-ec", &code]);
         let report: Value = serde_json::from_str(&world.read("out/ci/report.json")).unwrap();
