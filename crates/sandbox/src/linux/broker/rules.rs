@@ -84,7 +84,7 @@ impl Rules {
             split: unreadable()
                 .filter(|_| !own_root)
                 .flat_map(|entry| entry.path.ancestors())
-                .map(Into::into)
+                .map(|folder| plain(folder).into())
                 .collect(),
             wholly_private: private.iter().filter(|folder| plan.below(folder).next().is_none()).cloned().collect(),
             private,
@@ -96,7 +96,8 @@ impl Rules {
         let planned = plan.entries.iter().map(|entry| (entry.path.as_path(), &entry.access));
         let cache = if own_root { &Access::Write } else { &Access::Read };
         for (path, access) in own.chain(devices).chain(planned) {
-            let (key, access) = (rules.key(path), if *access == Access::Cache { cache } else { access });
+            let path = plain(path);
+            let (key, access) = (rules.key(&path), if *access == Access::Cache { cache } else { access });
             rules.holders.extend(key.ancestors().skip(1).filter(|_| *access != Access::Write).map(Into::into));
             rules.entries.insert(key.as_os_str().into(), access.clone());
         }
@@ -114,14 +115,14 @@ impl Rules {
     fn key<'a>(&self, path: &'a Path) -> Cow<'a, Path> {
         let below = self.caseless.iter().find_map(|top| Some((top, path.strip_prefix(top).ok()?)));
         // By way of upper case, so that letters such as the long s fold too.
-        below.map_or(path.into(), |(top, rest)| top.join(rest.to_string_lossy().to_uppercase().to_lowercase()).into())
+        below.map_or(path.into(), |(top, rest)| {
+            plain(&top.join(rest.to_string_lossy().to_uppercase().to_lowercase())).into()
+        })
     }
 
     /// The rest of a path that lies below `folder`.
     pub fn below(&self, folder: &Path, path: &Path) -> Option<PathBuf> {
-        let (key, top) = (self.key(path), self.key(folder));
-        let rest = key.as_os_str().as_bytes().strip_prefix(top.as_os_str().as_bytes())?;
-        matches!(rest, [] | [b'/', ..]).then(|| path.iter().skip(folder.iter().count()).collect())
+        self.key(path).starts_with(self.key(folder)).then(|| path.iter().skip(folder.iter().count()).collect())
     }
 
     pub fn output(&self, path: &Path) -> Option<&Output> {
@@ -173,7 +174,7 @@ impl Rules {
     /// The private folder that a path is in, unless the plan has put something else there.
     pub fn private_folder(&self, path: &Path) -> Option<&Path> {
         let (entry, _) = self.governing(&self.key(path))?;
-        self.private.iter().find(|folder| folder.as_os_str() == entry).map(PathBuf::as_path)
+        self.private.iter().find(|folder| *folder == entry).map(PathBuf::as_path)
     }
 
     /// Whether the command's own Landlock domain lets it write there.
@@ -189,6 +190,11 @@ impl Rules {
         let folder = self.shared_memory.as_ref().filter(|_| typed.starts_with(SHARED_MEMORY.as_bytes()))?;
         Some(folder.join(Path::new(OsStr::from_bytes(typed)).strip_prefix(SHARED_MEMORY).ok()?))
     }
+}
+
+/// With no doubled or final slash, as the kernel spells a real path.
+fn plain(path: &Path) -> PathBuf {
+    path.components().collect()
 }
 
 #[cfg(test)]
@@ -210,7 +216,7 @@ mod tests {
             ("/p/.git", Kind::Folder, Access::Read),
             ("/p/.github/workflows", Kind::Absent, Access::Read),
             ("/p/api/.env", Kind::File, Access::Hidden),
-            ("/p/vault", Kind::Folder, Access::Hidden),
+            ("/p//vault/", Kind::Folder, Access::Hidden),
             ("/usr", Kind::Folder, Access::Read),
         ];
         let plan = Plan { entries: entries.map(entry).into(), ..Plan::default() };
@@ -256,6 +262,7 @@ mod tests {
         for path in ["/p/.GitHub/Workflows", "/p/.github/workflowſ"] {
             assert!(rules(true).judge_change(path.as_ref(), None, Change::NewFolder).is_err(), "{path}");
         }
+        assert!(rules(true).judge_change("/p".as_ref(), None, Change::Attributes).is_ok());
         assert_eq!(rules(true).sight("/p/API/.ENV".as_ref(), None), Sight::Empty);
     }
 
