@@ -48,7 +48,7 @@ async def main():
         history, data = f"{scratch}/history", f"{scratch}/data"
         make_history(history)
         assert await execute(history, data, "python", COUNT_AUTHORS) == "500 first=400 second=100\n"
-        tests = "CARGO_INCREMENTAL=0 cargo test --offline --lib policy::pattern 2>&1"
+        tests = "CARGO_INCREMENTAL=0 cargo test --offline --lib pattern:: 2>&1"
         assert re.search(r"test result: ok. [1-9]", await execute(os.getcwd(), data, "shell", tests))
 
 
