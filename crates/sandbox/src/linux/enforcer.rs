@@ -78,3 +78,28 @@ impl Enforcer {
         by_broker.chain(view.opened_masks(&setup.for_kernel().plan).map(Refused::Read)).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::plan::{Access, Entry, Identity, Kind, Plan};
+    use crate::{Limits, Scratch, Support, Tier};
+
+    #[test]
+    fn a_broker_that_judged_wrongly_could_still_write_only_what_the_plan_grants() {
+        let [granted, other, parent] = [(); 3].map(|()| tempfile::tempdir().unwrap());
+        let scratch = Scratch::new(&parent.path().join("scratch")).unwrap();
+        let (path, identity) =
+            (granted.path().canonicalize().unwrap(), Identity::of(&granted.path().metadata().unwrap()));
+        let entries = vec![Entry { path, kind: Kind::Folder, access: Access::Write, identity, reason: None }];
+        let (no_broker_because, weaker_because) = (None, None);
+        let support =
+            Support { tier: Tier::Landlock, landlock_abi: 3, no_broker_because, weaker_because, has_cgroup: false };
+        let setup = support.setup(Plan { entries, ..Plan::default() }, scratch.folders.clone(), Limits::default());
+        let writes = || [&granted, &other].map(|folder| std::fs::write(folder.path().join("a"), "").is_ok());
+        // Landlock binds only the thread that asks for it.
+        let confined = || Enforcer::new(&setup).unwrap().confine_supervisor(&setup, None).map(|()| writes()).unwrap();
+        assert_eq!(std::thread::scope(|scope| scope.spawn(confined).join().unwrap()), [true, false]);
+        assert_eq!(writes(), [true, true]);
+    }
+}
