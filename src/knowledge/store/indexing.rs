@@ -64,12 +64,11 @@ impl Store {
             let next = self.read(|db| backlog.following(db, source, &rows))?;
             let (written, next) = std::thread::scope(|scope| {
                 let preparing = std::thread::Builder::new().spawn_scoped(scope, || next.map(prepare));
-                let written = write();
-                std::thread::sleep(PAUSE);
-                (written, preparing.ok().and_then(|thread| thread.join().ok()).flatten())
+                (write(), preparing.ok().and_then(|thread| thread.join().ok()).flatten())
             });
             done = written?;
             prepared = next.filter(|(next, _)| next.start == done);
+            std::thread::sleep(PAUSE);
         }
         Ok(())
     }
@@ -106,9 +105,7 @@ impl Backlog {
         position: u64,
         chunker: Chunker,
     ) -> rusqlite::Result<Option<Self>> {
-        // Nothing is written while the first of many batches is prepared, so that one is small.
-        let is_first_of_many = start == 0 && source.bytes > 2 * BATCH_BYTES;
-        let end = source.bytes.min(start + if is_first_of_many { BATCH_BYTES / 8 } else { BATCH_BYTES });
+        let end = source.bytes.min(start + BATCH_BYTES);
         let text = text_in(db, source.id, start..end)?;
         Ok(text.map(|text| Self { start, text, is_last: end == source.bytes, position, chunker }))
     }
