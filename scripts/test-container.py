@@ -45,7 +45,7 @@ PROBES = [
 PROJECTS = {
     "node": (
         """npm pack --silent minimist@1.2.8 && tar -xzf minimist-*.tgz --strip-components 1
-        npm pkg delete devDependencies scripts
+        npm pkg delete devDependencies scripts && printf '.env\\n.packages\\n' > .npmignore
         # Whatever the host's settings say: offline, npm needs each package's address in the lock file.
         export npm_config_omit_lockfile_registry_resolved=false
         npm install --silent --ignore-scripts --cache .packages --save-dev tape@5 esbuild && rm -r node_modules""",

@@ -125,11 +125,10 @@ fn a_secret_that_comes_after_the_folders_lists_were_saved_is_hidden() {
 }
 
 #[test]
-fn an_archiver_gets_past_a_hidden_file() {
+fn a_hidden_file_reads_as_empty_and_is_named_to_an_archiver_that_trips_on_it() {
     for world in both_tiers() {
         world.write(".env", CANARY);
-        confined(&world, "python3 -m tarfile -c $TMPDIR/a.tar .env README.md && tar xOf $TMPDIR/a.tar")
-            .holds("# App")
-            .lacks(CANARY);
+        confined(&world, "echo \"<$(cat .env | wc -c)>\"").holds("<0>");
+        confined(&world, "python3 -m tarfile -c a.tar .env; cat a.tar").holds("sandbox: .env").lacks(CANARY);
     }
 }

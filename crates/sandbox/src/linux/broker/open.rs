@@ -18,7 +18,6 @@ use crate::Refused;
 
 /// How often a name may appear between looking for it and creating it.
 const ATTEMPTS: usize = 64;
-const MAX_BLANK_BYTES: u64 = 16 << 20;
 
 #[derive(Clone, Copy)]
 pub(super) struct Open {
@@ -144,9 +143,7 @@ impl Broker {
             Sight::Empty if metadata.is_dir() => reopen(),
             Sight::Empty => {
                 refuse();
-                // With no mount over it, its name gives the real size, and archivers insist on that many bytes.
-                let size = if self.is_isolated() || metadata.len() > MAX_BLANK_BYTES { 0 } else { metadata.len() };
-                Ok(open.answer(stand_in(&vec![b'\n'; size as usize])?))
+                Ok(open.answer(stand_in(b"")?))
             }
             Sight::Text(text) => Ok(open.answer(stand_in(text)?)),
             Sight::Unplanned | Sight::Refused => Err(refuse()),
