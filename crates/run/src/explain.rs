@@ -49,13 +49,24 @@ impl Evidence<'_> {
         refusals.told.splice(..0, self.run.grant.refusals());
         refusals.told.extend(inferred::from_complaints(self).into_iter().chain(variables::withheld(self)));
         if self.failed && refusals.told.is_empty() {
-            refusals.told.extend(inferred::from_code(self).or_else(|| self.shortfall()));
+            refusals
+                .told
+                .extend(self.temporary_file().or_else(|| inferred::from_code(self)).or_else(|| self.shortfall()));
         }
         let mut seen = HashSet::new();
         for list in [&mut refusals.told, &mut refusals.routine] {
             list.retain(|refusal| seen.insert(refusal.subject.clone()));
         }
         refusals
+    }
+
+    /// For a program that was denied something and does not say what. Many have `/tmp` written into them.
+    fn temporary_file(&self) -> Option<Refusal> {
+        self.complaints.iter().find(|complaint| complaint.symptom == complaints::Symptom::Denied)?;
+        self.refused.iter().rev().find_map(|refused| match refused {
+            Refused::Write(path) | Refused::NewFolder(path) if path.starts_with("/tmp") => self.write_refusal(path),
+            _ => None,
+        })
     }
 
     fn shortfall(&self) -> Option<Refusal> {

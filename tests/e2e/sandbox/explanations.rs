@@ -113,3 +113,12 @@ fn a_syntax_error_names_a_character_that_the_editor_does_not_show() {
     world.write(".claude/settings.json", "{“permissions”: {}}");
     world.cli(&["policy", "show"]).holds("curly quote");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_fixed_name_in_tmp_is_named_when_the_program_does_not_name_it() {
+    let world = super::landlock_world();
+    world.write("serve.py", "import os, socket\nsocket.socket(socket.AF_UNIX).bind(f'/tmp/{os.getpid()}.socket')");
+    world.write("quiet.sh", "python3 serve.py 2>&1 | tail -n 1; exit 1");
+    world.server().shell("sh quiet.sh").holds(".socket is in the host's /tmp").holds("use $TMPDIR");
+}
