@@ -118,6 +118,13 @@ impl World {
         self.command("bash").args(["-c", code]).output().unwrap().into()
     }
 
+    /// Prepares the world, unconfined.
+    #[track_caller]
+    pub fn arrange(&self, code: &str) {
+        let reply = self.bash(&format!("set -e; {code}"));
+        assert!(!reply.is_error, "{}", reply.text);
+    }
+
     /// Runs a command of ctxbox, and gives its stdout and then its stderr.
     pub fn cli(&self, arguments: &[&str]) -> Reply {
         self.ctxbox(arguments).output().unwrap().into()

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::CANARY;
+use super::{CANARY, both_tiers, confined};
 use crate::harness::World;
 
 const POOL: &str = "printf 'import multiprocessing as m\\nif __name__ == \"__main__\":\\n  \
@@ -33,6 +33,18 @@ fn ordinary_programs_print_what_they_print_unconfined() {
     let mut server = confined.server();
     for code in PROGRAMS.map(|code| format!("{{\n{code}\n}} 2>&1 && echo finished")) {
         assert_eq!(server.shell(&code).text, free.bash(&code).holds("finished").text, "{code}");
+    }
+}
+
+#[test]
+fn root_unpacks_an_archive_that_names_other_owners() {
+    for mut world in both_tiers() {
+        world.arrange("mkdir out; tar cf a.tar --owner=4242 --group=4242 README.md");
+        if !nix::unistd::geteuid().is_root() {
+            world.switch_user();
+        }
+        confined(&world, "tar xf a.tar -C out && cat out/README.md || echo failed").holds("# App").lacks("failed");
+        confined(&world, "tar xf a.tar -C out --same-owner || echo failed").holds("failed");
     }
 }
 
