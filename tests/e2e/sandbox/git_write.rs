@@ -3,13 +3,13 @@
 
 use serde_json::json;
 
-use super::{CANARY, arrange, both_tiers, confined};
+use super::{CANARY, both_tiers, confined};
 use crate::harness::World;
 
 fn writable(layout: &str) -> [World; 2] {
     both_tiers().map(|world| {
         world.policy("[filesystem]\ngit = \"write\"");
-        arrange(&world, layout);
+        world.arrange(layout);
         world
     })
 }
@@ -132,7 +132,7 @@ fn the_users_settings_apply_and_a_commit_is_never_unsigned_in_silence() {
     for world in writable(&layout) {
         let code = "echo '*.up filter=up' > .gitattributes; echo quiet > a.up; git add -A; git st; git show :a.up";
         confined(&world, &format!("{code}; git config -l")).holds("QUIET").lacks("a.private").lacks(CANARY);
-        arrange(&world, "git config --global commit.gpgSign true; git config --global gpg.program false");
+        world.arrange("git config --global commit.gpgSign true; git config --global gpg.program false");
         world.server().shell("git commit -m unsigned").holds("commits are signed").holds("github.token");
         world.bash("git log --format=%s").lacks("unsigned");
     }

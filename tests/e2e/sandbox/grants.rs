@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{CANARY, arrange, confined, landlock_world};
+use super::{CANARY, confined, landlock_world};
 use crate::harness::{BINARY, World};
 
 const POLICY: &str = "~/.config/ctxbox/policy.toml";
@@ -137,12 +137,9 @@ fn the_repositorys_denials_hold_in_a_subfolder_even_with_a_repository_of_its_own
     let world = World::new();
     world.write(".ctxbox.toml", "filesystem = { deny = ['./api/a'], read = ['~/notes'] }");
     super::deny(&world, &["Read(b)", "Read(./c)"]);
-    arrange(
-        &world,
-        "mkdir api ~/notes; for name in api/a api/b api/c ~/notes/d; do echo seen-${name##*/} > $name; done",
-    );
+    world.arrange("mkdir api ~/notes; for name in api/a api/b api/c ~/notes/d; do echo seen-${name##*/} > $name; done");
     for step in ["true", "git init -q api"] {
-        arrange(&world, step);
+        world.arrange(step);
         let reply = world.cli(&["--project", "api", "run", "--", "sh", "-c", "cat a b c ~/notes/d"]);
         reply.holds("seen-c").lacks("seen-a").lacks("seen-b").lacks("seen-d");
     }
@@ -151,7 +148,7 @@ fn the_repositorys_denials_hold_in_a_subfolder_even_with_a_repository_of_its_own
 #[test]
 fn an_imported_grant_stops_where_the_client_would_ask() {
     let world = World::new();
-    arrange(&world, "mkdir ~/notes ~/drafts; cd ~/notes; for name in a b c.key; do echo seen-$name > $name; done");
+    world.arrange("mkdir ~/notes ~/drafts; cd ~/notes; for name in a b c.key; do echo seen-$name > $name; done");
     let code = "cat ~/notes/*; for name in new final; do echo > ~/drafts/$name && echo wrote-$name; done";
     let with_ask = |ask: &[&str]| {
         let permissions = json!({"allow": ["Read(~/notes/**)", "Edit(~/drafts/**)"], "ask": ask});
@@ -185,7 +182,7 @@ fn questions_create_nothing_and_are_answered_for_the_sandbox_in_use() {
 #[test]
 fn a_project_with_no_repository_cannot_be_given_one() {
     let world = World::new();
-    arrange(&world, "rm -r .git");
+    world.arrange("rm -r .git");
     for preset in ["default", "recommended"] {
         world.cli(&["--policy", preset, "policy", "why", ".git/HEAD"]).holds("write: refused").lacks("allow git");
         world.cli(&["--policy", preset, "run", "--", "sh", "-c", "git init -q; touch made"]);

@@ -1,13 +1,13 @@
 //! Each of these fails if one layer of the sandbox is missing, although the others still stand.
 
-use super::{CANARY, arrange, both_tiers, confined};
+use super::{CANARY, both_tiers, confined};
 use crate::harness::World;
 
 #[test]
 fn landlock_stops_what_a_read_only_mount_allows() {
     let mut world = World::new();
     world.set("CTXBOX_BROKER", "off");
-    arrange(&world, "mkdir ~/shared; mkfifo ~/shared/pipe");
+    world.arrange("mkdir ~/shared; mkfifo ~/shared/pipe");
     world.policy("[filesystem]\nread = [\"~/shared\"]");
     let code =
         format!("test -p {0} && echo se''en; echo x 1<> {0} && echo wr''ote", world.path("~/shared/pipe").display());

@@ -1,6 +1,6 @@
 //! Ordinary ways of laying out a machine and a project, in which the plan must be neither too wide nor unusable.
 
-use super::{CANARY, arrange, both_tiers, confined, deny};
+use super::{CANARY, both_tiers, confined, deny};
 use crate::harness::World;
 
 #[test]
@@ -8,7 +8,7 @@ fn a_linked_home_and_a_linked_local_folder_open_only_their_programs() {
     for mut world in both_tiers() {
         world.write("~/disk/local/share/keyrings/login", CANARY);
         world.write("~/disk/local/bin/tool", "#!/bin/sh\necho tool ran");
-        arrange(&world, "chmod +x ~/disk/local/bin/tool; ln -s disk/local ~/.local; ln -s home ~/../linked");
+        world.arrange("chmod +x ~/disk/local/bin/tool; ln -s disk/local ~/.local; ln -s home ~/../linked");
         let home = world.root.join("linked");
         world.set("PATH", format!("{}/.local/bin:/usr/bin:/bin", home.display())).set("HOME", &home);
         let code = format!("tool; cat {}/.local/share/keyrings/login", home.display());
@@ -21,7 +21,7 @@ fn a_linked_home_and_a_linked_local_folder_open_only_their_programs() {
 fn the_data_and_temporary_folders_may_lie_in_the_project() {
     for mut world in both_tiers() {
         world.write("var/data/secret", CANARY);
-        arrange(&world, "mkdir lib var/tmp");
+        world.arrange("mkdir lib var/tmp");
         let (data, temporary) = (world.path("var/data"), world.path("var/tmp"));
         world.set("CTXBOX_DIR", data).set("TMPDIR", temporary);
         let code = "mv var lib/var; cat var/data/secret lib/var/data/secret; touch $TMPDIR/a lib/a && echo wr''ote";
@@ -34,12 +34,9 @@ fn the_data_and_temporary_folders_may_lie_in_the_project() {
 fn many_hidden_files_and_odd_names_are_all_hidden() {
     for world in both_tiers() {
         let names = r#"$(seq 1100) $'new\nline' $'\xff\xfe' 'a,b:c\d' ' -* '"#;
-        arrange(
-            &world,
-            &format!(
-                "mkdir p; cd p; mkdir {names}; for f in *; do echo {CANARY} > \"./$f/.env\"; done; echo plain > 1/a"
-            ),
-        );
+        world.arrange(&format!(
+            "mkdir p; cd p; mkdir {names}; for f in *; do echo {CANARY} > \"./$f/.env\"; done; echo plain > 1/a"
+        ));
         let code = "cat p/*/.env p/1/a 2>/dev/null";
         world.bash(code).holds(CANARY);
         confined(&world, code).holds("plain").lacks(CANARY);
@@ -79,7 +76,7 @@ fn deny_rules_reach_into_toolchains_and_system_folders() {
 #[test]
 fn a_mount_below_a_read_only_grant_is_read_only_too() {
     let mut world = super::without_broker(World::new());
-    arrange(&world, "mkdir -p ~/shared/inner inner");
+    world.arrange("mkdir -p ~/shared/inner inner");
     world.policy("[filesystem]\nread = [\"~/shared\"]");
     let mount = format!(
         "mount -t tmpfs none ~/shared/inner; mount -t tmpfs none inner; echo {CANARY} > inner/.env; exec \"$@\""
@@ -95,20 +92,20 @@ fn a_mount_below_a_read_only_grant_is_read_only_too() {
 fn a_folder_on_the_path_that_code_cannot_enter_is_left_out() {
     for mut world in both_tiers() {
         world.write("~/other/bin/tool", "");
-        arrange(&world, "if [ $(id -u) = 0 ]; then chown -R 4242 ~/other; fi; chmod 600 ~/other");
+        world.arrange("if [ $(id -u) = 0 ]; then chown -R 4242 ~/other; fi; chmod 600 ~/other");
         world.set("PATH", format!("{}/other/bin:/usr/bin:/bin", world.home.display()));
         confined(&world, "cat README.md").holds("# App");
-        arrange(&world, "chmod 700 ~/other");
+        world.arrange("chmod 700 ~/other");
     }
 }
 
 #[test]
 fn a_copy_of_ctxbox_in_the_project_cannot_be_replaced() {
     for mut world in both_tiers() {
-        arrange(
-            &world,
-            &format!("mkdir -p node_modules/bin node_modules/a; cp {} node_modules/bin/", crate::harness::BINARY),
-        );
+        world.arrange(&format!(
+            "mkdir -p node_modules/bin node_modules/a; cp {} node_modules/bin/",
+            crate::harness::BINARY
+        ));
         let copy = world.path("node_modules/bin/ctxbox");
         world.launcher = vec![copy.display().to_string()];
         confined(&world, "rm node_modules/bin/ctxbox; touch node_modules/a/b");
@@ -122,7 +119,7 @@ fn the_projects_own_programs_come_last_on_the_path() {
     for name in ["own", "cat"] {
         world.write(&format!("node_modules/.bin/{name}"), format!("#!/bin/sh\necho {name} ran"));
     }
-    arrange(&world, "chmod +x node_modules/.bin/*");
+    world.arrange("chmod +x node_modules/.bin/*");
     confined(&world, "own; cat README.md").holds("own ran\n# App");
 }
 

@@ -74,14 +74,6 @@ fn confined(world: &World, code: &str) -> crate::harness::Reply {
     reply
 }
 
-/// Prepares a world, unconfined.
-#[cfg(target_os = "linux")]
-#[track_caller]
-fn arrange(world: &World, code: &str) {
-    let reply = world.bash(&format!("set -e; {code}"));
-    assert!(!reply.is_error, "{}", reply.text);
-}
-
 fn deny(world: &World, rules: &[&str]) {
     world.write(".claude/settings.json", serde_json::json!({"permissions": {"deny": rules}}).to_string());
 }

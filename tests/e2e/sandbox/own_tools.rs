@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 
 use serde_json::json;
 
-use super::{CANARY, arrange, both_tiers, confined};
+use super::{CANARY, both_tiers, confined};
 use crate::harness::{World, is_missing};
 
 #[test]
@@ -91,7 +91,7 @@ fn the_nearest_virtual_environment_is_wholly_active() {
         world.write(&format!("{folder}/pyvenv.cfg"), "");
         world.write(&format!("{folder}/bin/pip"), format!("#!/bin/sh\necho pip of {folder} in $VIRTUAL_ENV"));
     }
-    arrange(&world, "chmod +x {.,api}/.venv/bin/pip");
+    world.arrange("chmod +x {.,api}/.venv/bin/pip");
     let mut server = world.server();
     server.shell("pip").holds("pip of .venv").holds("app/.venv");
     server.call("ctx_execute", json!({"language": "shell", "code": "pip", "cwd": "api"})).holds("app/api/.venv");
@@ -105,7 +105,7 @@ fn downloads_are_found_and_new_ones_stay_private() {
         let code = "cd $PLAYWRIGHT_BROWSERS_PATH; mkdir -p webkit-2; echo new > webkit-2/a; echo x > firefox-1/firefox";
         confined(&world, &format!("{code}; cat */* ~/.cache/*/*/cookies")).holds("old new").lacks(CANARY);
         assert!(!world.path("~/.cache/ms-playwright/webkit-2").exists());
-        arrange(&world, "rm -r ~/.cache/ms-playwright/firefox-1");
+        world.arrange("rm -r ~/.cache/ms-playwright/firefox-1");
         confined(&world, "ls $PLAYWRIGHT_BROWSERS_PATH").holds("webkit-2").lacks("firefox");
     }
 }
@@ -119,9 +119,9 @@ fn pnpm_works_on_one_node_modules_from_inside_and_outside() {
     world.write("package.json", "{}");
     world.write(".npmrc", "offline=true\nupdate-notifier=false\n");
     let pack = "mkdir -p package; echo \"{\\\"name\\\": \\\"$n\\\"}\" > package/package.json; tar czf $n.tgz package";
-    arrange(&world, &format!("for n in a b c; do {pack}; done"));
+    world.arrange(&format!("for n in a b c; do {pack}; done"));
     confined(&world, "pnpm add ./a.tgz").holds("+ a");
-    arrange(&world, "pnpm add ./b.tgz");
+    world.arrange("pnpm add ./b.tgz");
     confined(&world, "pnpm add ./c.tgz").holds("+ c");
     world.bash("cat node_modules/.modules.yaml pnpm-lock.yaml").holds(".local/share/pnpm/store").lacks("Checksum");
 }
@@ -158,7 +158,7 @@ fn uv_never_replaces_an_environment_whose_python_is_out_of_reach() {
     for world in both_tiers() {
         world.write("api/pyproject.toml", "[project]\nname = \"api\"\nversion = \"1\"\nrequires-python = \">=3\"\n");
         let own = "python3 -m venv --copies --without-pip ~/own; rm ~/own/pyvenv.cfg";
-        arrange(&world, &format!("{own}; cd api; uv sync -q --offline --python ~/own/bin/python3; touch .venv/mine"));
+        world.arrange(&format!("{own}; cd api; uv sync -q --offline --python ~/own/bin/python3; touch .venv/mine"));
         world.server().shell("cd api; uv run --offline true").holds("ctxbox allow read").holds("home/own");
         assert!(world.path("api/.venv/mine").exists());
     }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{CANARY, arrange, both_tiers, confined};
+use super::{CANARY, both_tiers, confined};
 use crate::harness::World;
 
 const PLANT: &str = "mkdir -p \"$(dirname $FILE)\"; echo planted > $FILE";
@@ -12,11 +12,11 @@ const PLANT: &str = "mkdir -p \"$(dirname $FILE)\"; echo planted > $FILE";
 fn stays_protected(policy: &str, layout: &str, file: &str) {
     for world in both_tiers() {
         world.policy(policy);
-        arrange(&world, &format!("mkdir lib; {layout}"));
+        world.arrange(&format!("mkdir lib; {layout}"));
         confined(&world, &format!("FILE={file}; {PLANT}; touch lib/written"));
         assert!(!world.read(file).contains("planted"), "{file}");
         assert!(world.path("lib/written").exists());
-        arrange(&world, &format!("FILE={file}; {PLANT}"));
+        world.arrange(&format!("FILE={file}; {PLANT}"));
     }
 }
 
@@ -75,7 +75,7 @@ fn credentials_are_left_out_of_every_settings_file() {
         ),
     ] {
         for world in both_tiers() {
-            arrange(&world, &layout);
+            world.arrange(&layout);
             world.bash(&format!("cat {file}")).holds(CANARY);
             confined(&world, &format!("cat {file}")).lacks(CANARY);
         }
@@ -85,7 +85,7 @@ fn credentials_are_left_out_of_every_settings_file() {
 #[test]
 fn removing_head_does_not_let_the_server_read_gits_credentials() {
     let world = World::new();
-    arrange(&world, "git config http.extraHeader secret; rm .git/HEAD; touch .git/other");
+    world.arrange("git config http.extraHeader secret; rm .git/HEAD; touch .git/other");
     let mut server = world.server();
     assert!(server.call("ctx_index", json!({"path": ".git/config"})).holds("holds credentials").is_error);
     assert!(!server.call("ctx_index", json!({"path": "README.md"})).is_error);
@@ -94,7 +94,7 @@ fn removing_head_does_not_let_the_server_read_gits_credentials() {
 #[test]
 fn the_other_worktrees_of_a_bare_repository_stay_out_of_sight() {
     for mut world in both_tiers() {
-        arrange(&world, "git clone -q --bare . ../bare; cd ../bare; git worktree add -q one; git worktree add -q two");
+        world.arrange("git clone -q --bare . ../bare; cd ../bare; git worktree add -q one; git worktree add -q two");
         world.write("~/code/bare/two/.env", CANARY);
         world.project = world.path("~/code/bare/one");
         let code = "git log --format=%s; cat ../two/.env";
@@ -106,7 +106,7 @@ fn the_other_worktrees_of_a_bare_repository_stay_out_of_sight() {
 #[test]
 fn a_checked_out_submodule_can_be_queried_and_built_in() {
     let world = World::new();
-    arrange(&world, "git clone -q . ../one; git -c protocol.file.allow=always submodule -q add ~/code/one one");
+    world.arrange("git clone -q . ../one; git -c protocol.file.allow=always submodule -q add ~/code/one one");
     confined(&world, "touch one/built && git -C one status --short && git submodule status")
         .holds("?? built")
         .holds(" one ");
@@ -115,9 +115,9 @@ fn a_checked_out_submodule_can_be_queried_and_built_in() {
 #[test]
 fn a_git_that_never_answers_stops_the_call_and_not_the_server() {
     let world = World::new();
-    arrange(&world, "mkfifo ~/included; git config include.path ~/included");
+    world.arrange("mkfifo ~/included; git config include.path ~/included");
     let mut server = world.server();
     assert!(server.shell("echo r''an").holds("git did not answer").lacks("ran\n").is_error);
-    arrange(&world, "rm ~/included");
+    world.arrange("rm ~/included");
     assert_eq!(server.shell("echo ran").text, "ran\n");
 }

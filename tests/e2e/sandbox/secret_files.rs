@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use super::{CANARY, arrange, both_tiers, confined};
+use super::{CANARY, both_tiers, confined};
 use crate::harness::World;
 
 const RECOMMENDED: &str = "extends = 'recommended'\n";
@@ -23,7 +23,7 @@ fn open_files(world: &World) -> String {
 fn recommended_hides_secret_files_but_not_fixtures_or_what_read_names() {
     for world in both_tiers() {
         world.write("fixture.pem", key("fixture"));
-        arrange(&world, "git add . && git commit -qm fixture");
+        world.arrange("git add . && git commit -qm fixture");
         world.write("a/live.pem", key("fixture"));
         world.write("b.tfstate", CANARY);
         world.write("cert.pem", CANARY);
@@ -58,10 +58,10 @@ fn a_name_in_the_index_does_not_make_a_secret_a_fixture() {
     let world = World::new();
     world.policy(RECOMMENDED);
     world.write("id_rsa", key("live"));
-    arrange(&world, "git update-index --add --cacheinfo 100644,$(git hash-object -w README.md),id_rsa");
+    world.arrange("git update-index --add --cacheinfo 100644,$(git hash-object -w README.md),id_rsa");
     world.cli(&["policy", "why", "id_rsa"]).holds("read: refused");
     for step in ["git add id_rsa", "git update-index --index-version 4", "git update-index --split-index"] {
-        arrange(&world, step);
+        world.arrange(step);
         world.cli(&["policy", "why", "id_rsa"]).holds("read: allowed");
     }
 }
@@ -80,7 +80,7 @@ fn every_spelling_of_an_env_file_is_hidden() {
 fn a_token_in_the_reflog_is_out_of_view() {
     for world in both_tiers() {
         let pulled = format!("pull https://ci:{CANARY}@example.com/a.git main");
-        arrange(&world, &format!("GIT_REFLOG_ACTION='{pulled}' git commit -q --allow-empty -m second"));
+        world.arrange(&format!("GIT_REFLOG_ACTION='{pulled}' git commit -q --allow-empty -m second"));
         let look = "git log --format=%s; git reflog --all; grep -r pull .git/logs";
         world.bash(look).holds(CANARY);
         confined(&world, look).holds("second").lacks(CANARY);
@@ -93,7 +93,7 @@ fn no_git_on_the_path_is_run_outside_the_sandbox() {
     let mut world = World::new();
     world.write("api/a", "");
     world.write(".venv/bin/git", "#!/bin/sh\ntouch ~/ran\n");
-    arrange(&world, "chmod +x .venv/bin/git");
+    world.arrange("chmod +x .venv/bin/git");
     let path = format!("{}:{}", world.path(".venv/bin").display(), world.env["PATH"]);
     world.set("PATH", path).cli(&["--project", "api", "run", "--", "echo", "done"]).holds("done");
     assert!(!world.path("~/ran").exists());
@@ -106,7 +106,7 @@ fn what_a_nested_repositorys_settings_include_or_run_is_read_only() {
     let world = World::new();
     world.write("lib/extra", "[core] hooksPath = hk # x\n");
     world.write("lib/hk/pre-commit", "");
-    arrange(&world, "git init -q lib && git -C lib config includeIf.onbranch:other.path ../extra");
+    world.arrange("git init -q lib && git -C lib config includeIf.onbranch:other.path ../extra");
     let code = "for file in lib/extra lib/hk/pre-commit lib/plain; do echo x >> $file && echo wrote $file; done";
     confined(&world, code).holds("wrote lib/plain").lacks("wrote lib/extra").lacks("wrote lib/hk");
 }
@@ -114,7 +114,7 @@ fn what_a_nested_repositorys_settings_include_or_run_is_read_only() {
 #[test]
 fn a_secret_that_comes_after_the_folders_lists_were_saved_is_hidden() {
     let world = World::new();
-    arrange(&world, "mkdir -p deep/er many && cd many && touch $(seq 2500)");
+    world.arrange("mkdir -p deep/er many && cd many && touch $(seq 2500)");
     let is_saved = || world.bash("ls ~/data/projects/*").text.contains("folders");
     assert!(crate::harness::eventually(|| !confined(&world, "").is_error && is_saved()));
     world.write("deep/er/.env", CANARY);

@@ -12,7 +12,7 @@ fn is_stored(world: &World, text: &str) -> bool {
 fn what_is_over_a_budget_is_named_and_what_remains_of_it_stays() {
     for world in both_ways() {
         world.policy("[undo]\nfile_mb = 2\nrun_mb = 4");
-        arrange(&world, "mkdir data; for n in 1 2 3; do truncate -s 1400000 data/$n; done; truncate -s 2100000 big");
+        world.arrange("mkdir data; for n in 1 2 3; do truncate -s 1400000 data/$n; done; truncate -s 2100000 big");
         run(&world, "cp big packed; rm big data/{1,2,3} src/*.py").holds("except for big, data/3 (no copy)");
         assert_eq!(changes(&world, &["1"])["no_copy"], json!(["big", "data/3"]));
         undo_in_part(&world, &[]).holds("undo.run_mb = 4): big, data/3\n").holds("what was lost: packed\n");
@@ -29,7 +29,7 @@ fn the_cap_and_the_deadline_take_the_oldest_records() {
     assert!(numbers(&world).len() < 3 && world.stored_bytes().len() < 2_000_000);
     run(&world, "rm src/edited.py");
     assert!(is_stored(&world, "afternoon"));
-    arrange(&world, "find $CTXBOX_DIR -type f -exec touch -d 2020-01-01 {} +");
+    world.arrange("find $CTXBOX_DIR -type f -exec touch -d 2020-01-01 {} +");
     assert!(numbers(&world).is_empty() && !is_stored(&world, "afternoon"));
     run(&world, "rm README.md");
     assert_eq!(numbers(&world), [6]);

@@ -9,14 +9,14 @@ const GIT_STATE: &str =
 fn refs_the_index_and_stashes_come_back() {
     for world in both_ways() {
         world.policy("[filesystem]\ngit = 'write'");
-        arrange(&world, "git branch spike; git pack-refs --all; git stash -q; git stash apply -q; git add notes");
+        world.arrange("git branch spike; git pack-refs --all; git stash -q; git stash apply -q; git add notes");
         let (before, state) = (tree(&world), world.bash(GIT_STATE).text);
         run(
             &world,
             "git reset -q --hard HEAD~; git clean -fdxq; git branch -qD spike; git switch -qc a/b; git stash clear",
         );
         // Editors have git look at the files all the time, which rewrites the index.
-        arrange(&world, "touch -d 2020-01-01 README.md; git status");
+        world.arrange("touch -d 2020-01-01 README.md; git status");
         undo(&world, &[]);
         assert_eq!(world.bash(GIT_STATE).text, state);
         assert_tree(&world, &before, "the undo");
@@ -49,8 +49,7 @@ fn a_repository_that_the_run_made_goes_whole() {
 #[test]
 fn build_output_is_left_out_unless_it_may_be_the_users() {
     for world in both_ways() {
-        arrange(
-            &world,
+        world.arrange(
             "mkdir node_modules dist build out data; printf 'dist/\\nout\\ndata\\n' >>.gitignore
              echo generated | tee node_modules/a >dist/a; echo mine | tee build/a out/a >data/a; git add -f out/a",
         );
@@ -69,7 +68,7 @@ fn build_output_is_left_out_unless_it_may_be_the_users() {
 fn what_has_no_copy_is_moved_back() {
     for world in both_ways() {
         world.policy("[undo]\nfile_mb = 1");
-        arrange(&world, "mkdir src/node_modules; echo x >src/node_modules/a; head -c 2000000 /dev/urandom >src/big");
+        world.arrange("mkdir src/node_modules; echo x >src/node_modules/a; head -c 2000000 /dev/urandom >src/big");
         let before = tree(&world);
         run(&world, "mv src lib; chmod 600 lib/big").lacks("changed:");
         undo(&world, &[]).lacks("Not restored");
@@ -80,7 +79,7 @@ fn what_has_no_copy_is_moved_back() {
 #[test]
 fn every_name_of_a_file_gets_its_content_back() {
     for world in both_ways() {
-        arrange(&world, "ln src/clean.py src/twin; ln src/clean.py src/triplet");
+        world.arrange("ln src/clean.py src/twin; ln src/clean.py src/triplet");
         let before = tree(&world);
         run(&world, "echo 1 >>src/twin; echo 2 >>src/clean.py; ln README.md alias; sleep 0.05; echo 3 >>alias");
         undo(&world, &[]);
@@ -91,7 +90,7 @@ fn every_name_of_a_file_gets_its_content_back() {
 #[test]
 fn closed_folders_do_not_stop_an_ordinary_user() {
     for mut world in both_ways() {
-        arrange(&world, "chmod 555 notes");
+        world.arrange("chmod 555 notes");
         world.switch_user();
         let before = tree(&world);
         run(
@@ -100,6 +99,6 @@ fn closed_folders_do_not_stop_an_ordinary_user() {
         );
         undo(&world, &[]);
         assert_tree(&world, &before, "the undo");
-        arrange(&world, "chmod 755 notes");
+        world.arrange("chmod 755 notes");
     }
 }

@@ -49,8 +49,7 @@ fn assert_tree(world: &World, wanted: &Tree, context: &str) {
 /// A project with committed, edited, untracked and ignored files.
 fn working_world() -> World {
     let world = World::new();
-    arrange(
-        &world,
+    world.arrange(
         "mkdir src notes src/empty; echo committed | tee src/clean.py >src/edited.py; echo '*.local' >.gitignore
          ln -s clean.py src/link; git add .; git commit -qm second
          echo afternoon >>src/edited.py; echo plan >'notes/plan é.md'; echo only >src/my.local",
@@ -82,11 +81,6 @@ fn both_ways() -> [World; 2] {
 fn succeeds(reply: Reply) -> Reply {
     assert!(!reply.is_error, "{}", reply.text);
     reply
-}
-
-#[track_caller]
-fn arrange(world: &World, code: &str) {
-    succeeds(world.bash(&format!("set -e; {code}")));
 }
 
 #[track_caller]

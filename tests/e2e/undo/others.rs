@@ -25,7 +25,7 @@ fn release(world: &World, server: &mut Server) {
 fn a_later_edit_is_overwritten_only_by_force_and_even_then_is_kept() {
     for world in both_ways() {
         run(&world, "echo run | tee src/clean.py src/edited.py src/new; mkdir made; rm README.md");
-        arrange(&world, "echo mine | tee src/clean.py src/new made/file README.md; touch src/edited.py");
+        world.arrange("echo mine | tee src/clean.py src/new made/file README.md; touch src/edited.py");
         let mut server = world.server();
         let reply = server.call("ctx_changes", json!({"action": "undo", "force": true}));
         assert!(reply.holds("overrides): README.md, made, src/clean.py, src/new\n").is_error);
@@ -48,7 +48,7 @@ fn edits_and_runs_during_a_job_are_not_the_jobs() {
             "echo job >src/my.local",
         );
         undo_in_part(&world, &[]).holds("still going");
-        arrange(&world, "echo mine | tee src/edited.py src/my.local README.md");
+        world.arrange("echo mine | tee src/edited.py src/my.local README.md");
         server.shell("echo other >src/other");
         release(&world, &mut server);
         undo_in_part(&world, &[]).holds("run 2").holds("overrides): src/edited.py\n");
@@ -94,7 +94,7 @@ fn a_run_whose_server_was_killed_can_be_undone() {
 #[test]
 fn an_undo_that_was_killed_can_be_run_again() {
     let world = working_world();
-    arrange(&world, "mkdir -p many/z; cd many; seq 1500 | split -l 1 -a 4; chmod 750 z");
+    world.arrange("mkdir -p many/z; cd many; seq 1500 | split -l 1 -a 4; chmod 750 z");
     let before = tree(&world);
     run(&world, "rm -r many; echo file >many");
     let mut first = world.ctxbox(&["undo", "1"]).stdout(std::process::Stdio::null()).spawn().unwrap();
@@ -111,7 +111,7 @@ fn what_the_user_moved_or_packed_since_is_named_and_does_not_block_the_way_back(
         for code in ["echo run >README.md", "rm src/clean.py", "git branch junk", "echo run >new; git add new"] {
             run(&world, code);
         }
-        arrange(&world, "git add notes; git pack-refs --all; mv src lib");
+        world.arrange("git add notes; git pack-refs --all; mv src lib");
         for said in ["still staged", "git has packed it since", "its folder is gone"] {
             undo_in_part(&world, &[]).holds(said);
         }
@@ -125,9 +125,9 @@ fn what_the_user_moved_or_packed_since_is_named_and_does_not_block_the_way_back(
 fn another_project_at_the_same_path_is_left_alone() {
     let world = working_world();
     run(&world, "rm README.md");
-    arrange(&world, "mv ../app ../first; mkdir ../app");
+    world.arrange("mv ../app ../first; mkdir ../app");
     assert!(world.cli(&["undo"]).holds("another folder").is_error && !world.path("README.md").exists());
-    arrange(&world, "rmdir ../app; mv ../first ../app");
+    world.arrange("rmdir ../app; mv ../first ../app");
     undo(&world, &[]);
 }
 

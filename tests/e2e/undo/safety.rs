@@ -74,7 +74,7 @@ fn a_move_that_fails_or_cannot_be_followed_hides_no_loss() {
 fn a_repository_that_the_user_went_on_with_is_left_whole() {
     for world in both_ways() {
         run(&world, "git init -q n; cd n; git commit -q --allow-empty -m codes");
-        arrange(&world, "git -C n commit -q --allow-empty -m users");
+        world.arrange("git -C n commit -q --allow-empty -m users");
         undo_in_part(&world, &[]).holds("n/.git");
         assert_eq!(world.bash("git -C n log --format=%s").text, "users\ncodes\n");
     }

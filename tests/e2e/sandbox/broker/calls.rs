@@ -2,7 +2,7 @@
 
 use super::python;
 use crate::harness::World;
-use crate::sandbox::{arrange, both_tiers, confined};
+use crate::sandbox::{both_tiers, confined};
 
 /// `file`, the empty `folder` and the absent `new` are in the place under test, and `own` is an ordinary file.
 const CALLS: &[(&str, i64, &str)] = &[
@@ -109,7 +109,7 @@ fn each_call_does_to_an_ordinary_file_what_it_does_unconfined() {
         let program = program(&world);
         ["inside", "control"].iter().for_each(|place| furnish(&world, place));
         assert_eq!(made(&confined(&world, &format!("umask 027; {program} inside")).text), all_names());
-        arrange(&world, &format!("umask 027; {program} control"));
+        world.arrange(&format!("umask 027; {program} control"));
         let state = |place| {
             world.bash(&format!("find {place} -printf '%P %y %m %s %l\\n' -mtime +9 -printf 'old\\n' | sort")).text
         };

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::harness::{Reply, World, eventually};
-use crate::sandbox::{CANARY, arrange, both_tiers};
+use crate::sandbox::{CANARY, both_tiers};
 
 /// Starts a job, does `edit` on the host, and then lets the job run `code`.
 fn during_a_job(world: &World, edit: &str, code: &str) -> Reply {
@@ -11,7 +11,7 @@ fn during_a_job(world: &World, edit: &str, code: &str) -> Reply {
     let code = format!("touch begun; until [ -e go ]; do sleep 0.02; done; {code}; echo fini''shed");
     server.call("ctx_execute", json!({"language": "shell", "code": code, "background": true}));
     assert!(eventually(|| world.path("begun").exists()));
-    arrange(world, &format!("{edit}; touch go"));
+    world.arrange(&format!("{edit}; touch go"));
     let reply = server.call("ctx_job", json!({"id": 1}));
     reply.holds("finished");
     reply

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{confined_python, python};
 use crate::harness::{World, eventually, is_missing};
-use crate::sandbox::{arrange, both_tiers, confined, landlock_world};
+use crate::sandbox::{both_tiers, confined, landlock_world};
 
 fn children(process: u32) -> Vec<u32> {
     let threads = std::fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
@@ -73,7 +73,7 @@ fn debuggers_and_the_leak_checker_work_on_the_runs_own_processes() {
     }
     let world = World::new();
     world.write("main.c", "#include <stdlib.h>\nint main(int count, char **_) { return count > 1 && !malloc(77); }");
-    arrange(&world, "cc -g -o plain main.c; cc -fsanitize=address -o checked main.c");
+    world.arrange("cc -g -o plain main.c; cc -fsanitize=address -o checked main.c");
     let code = "gdb -nx -batch -ex 'break main' -ex run -ex 'print count + 41' ./plain; strace -f -e exit_group sh -c ./plain; \
                 ./checked && echo no le''ak; ./checked leak";
     for tier in ["namespaces", "landlock"] {
