@@ -38,6 +38,13 @@ pub enum Command {
 impl Command {
     pub(super) fn run(self, options: &Options) -> anyhow::Result<ExitCode> {
         let call = options.call()?;
+        if let Some(root) = changes::recorded_above(&call) {
+            let root = root.to_string_lossy();
+            eprintln!(
+                "ctxbox: this folder lies in a project with runs on record; add --project {}",
+                shlex::try_quote(&root)?
+            );
+        }
         print(&match self {
             Self::Changes { run, diff, json: true } => {
                 Reply::success(format!("{:#}", View::new(&call, run, diff)?.json()))

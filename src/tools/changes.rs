@@ -3,6 +3,8 @@
 mod diff;
 mod words;
 
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 
 use super::capture::{self, Capture, Ending, Stream};
@@ -10,6 +12,7 @@ use super::{Call, Reply};
 use crate::knowledge::store::{RunLabel, RunOrigin};
 use crate::output::Redactor;
 use ctxbox_policy::Policy;
+use ctxbox_policy::project::Project;
 use ctxbox_run::changes::{self, Asker, Change, History, How, Record, Summary};
 pub(super) use words::{counts, subject};
 
@@ -41,6 +44,14 @@ pub fn undo(call: &Call, number: Option<u64>, asker: Asker) -> anyhow::Result<Re
     let undone = changes::undo(&call.workspace.state, &call.session.id, number, asker)?;
     let text = words::undone(&undone, &*call.workspace.policy()?, asker);
     Ok(if undone.is_whole() { Reply::success(text) } else { Reply::failure(text) })
+}
+
+/// The nearest project above this one that has runs on record, if this one has none.
+pub fn recorded_above(call: &Call) -> Option<PathBuf> {
+    let state = &call.workspace.state;
+    let mut projects = state.project.root.ancestors().flat_map(|folder| Project::at(&state.host, folder));
+    let nearest = projects.find(|project| History::of(project).summaries().next().is_some())?;
+    (nearest != state.project).then_some(nearest.root)
 }
 
 /// The recent runs, or one run's paths.

@@ -102,3 +102,16 @@ fn a_policy_key_switches_it_off() {
     world.cli(&["changes"]).holds("undo.enabled = false");
     assert!(!String::from_utf8_lossy(&world.stored_bytes()).contains("afternoon"));
 }
+
+#[test]
+fn in_a_subfolder_the_commands_name_the_project_and_undo_nothing() {
+    let world = working_world();
+    run(&world, "rm README.md");
+    let advice = format!("add --project {}", world.project.display());
+    for command in ["changes", "undo"] {
+        let below = world.ctxbox(&[command]).current_dir(world.path("src")).output().unwrap();
+        Reply::from(below).holds(&advice);
+    }
+    assert!(!world.path("README.md").exists());
+    undo(&world, &[]).lacks("--project");
+}
