@@ -9,7 +9,7 @@ use std::os::unix::fs::{FileTypeExt, PermissionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, openat, renameat, unlinkat};
+use rustix::fs::{AtFlags, Mode, OFlags, openat, renameat, unlinkat};
 
 use super::Workspace;
 use ctxbox_sandbox::paths::real_path;
@@ -56,9 +56,8 @@ impl Destination {
             path if is_exposed(&folder) || is_exposed(&path) => path,
             _ => resolve(folder, name.as_ref(), &is_exposed, &mut links_left)?,
         };
-        let folder = path.parent().context("it is a folder")?;
-        nofollow::create(nofollow::open_folder(CWD, Path::new("/"))?, folder, true)?;
-        nofollow::open_folder(CWD, folder)?;
+        path.parent().context("it is a folder")?;
+        nofollow::make_place(&path)?;
         if path.symlink_metadata().is_ok_and(|found| found.file_type().is_char_device()) && !is_exposed(&path) {
             return Ok(Self::Device(path));
         }
@@ -108,8 +107,8 @@ impl Destination {
         let Self::File { exposed, path } = self else { return };
         // If a step fails, so does the write, which says why.
         for folder in exposed.iter().filter(|folder| *folder != path) {
-            if let Some((above, name)) = folder.parent().zip(folder.file_name()).filter(|_| folder.is_symlink()) {
-                drop(nofollow::open_folder(CWD, above).and_then(|above| Ok(unlinkat(above, name, AtFlags::empty())?)));
+            if folder.is_symlink() {
+                drop(nofollow::place(folder).and_then(|(above, name)| Ok(unlinkat(above, name, AtFlags::empty())?)));
             }
             drop(closed_folders::add_permissions(folder, 0o700));
         }
@@ -146,9 +145,8 @@ fn resolve(
 }
 
 fn replace(path: &Path, content: &str, mode: u32) -> io::Result<()> {
-    let (folder_path, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
-    nofollow::create(nofollow::open_folder(CWD, Path::new("/"))?, folder_path, true)?;
-    let folder = nofollow::open_folder(CWD, folder_path)?;
+    let folder_path = path.parent().ok_or(io::ErrorKind::IsADirectory)?;
+    let (folder, name) = nofollow::make_place(path)?;
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     // The name is random, so code cannot take it first.
     let draft = tempfile::Builder::new().prefix(".ctxbox-").disable_cleanup(true).make_in(folder_path, |draft| {

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::environment::is_environment;
 use super::hosts::HostList;
 use super::pattern::{BareName, PathPattern};
 use super::plan::Reason;
@@ -67,8 +68,7 @@ impl Policy {
     }
 
     pub(crate) fn traits_of(&self, path: &Path, is_file: bool) -> Traits {
-        let is_virtual_env =
-            |above: &&Path| above.file_name().and_then(env_name).is_some() && above.join("pyvenv.cfg").exists();
+        let is_virtual_env = |above: &&Path| above.file_name().and_then(env_name).is_some() && is_environment(above);
         Traits {
             is_file,
             is_private_setting: path.ancestors().any(is_private_setting),

@@ -130,7 +130,7 @@ impl Policy {
     }
 }
 
-fn is_environment(folder: &Path) -> bool {
+pub(crate) fn is_environment(folder: &Path) -> bool {
     folder.join("pyvenv.cfg").exists()
 }
 

@@ -18,12 +18,11 @@ use super::plan::Identity;
 use super::project::Project;
 use super::{Policy, git, secrets};
 use ctxbox_sandbox::lock::locked;
-use ctxbox_sandbox::nofollow;
 use ctxbox_sandbox::paths::{create_private_dir, real_path};
+use ctxbox_sandbox::{git_index, nofollow};
 
 /// A larger file with a secret's name is hidden unread.
 const MAX_SECRET_BYTES: u64 = 16 << 20;
-/// An index of two million files.
 const MAX_LIST_BYTES: u64 = 256 << 20;
 
 const NAMES_LOOKED_AT: usize = 2000;
@@ -140,7 +139,7 @@ impl Index {
         let name = file.strip_prefix(&self.checkout).unwrap_or(file).as_os_str().as_bytes();
         let after_id = [&(name.len() as u16).to_be_bytes(), name, b"\0"].concat();
         let mut has_content = false;
-        for index in self.files.iter().filter_map(|file| content_of(file, MAX_LIST_BYTES)) {
+        for index in self.files.iter().filter_map(|file| content_of(file, git_index::MAX_BYTES)) {
             for end in ids.iter().flat_map(|id| memmem::find_iter(&index, id).map(|at| at + id.len())) {
                 if index[end..].starts_with(&after_id) {
                     return true;

@@ -41,6 +41,11 @@ pub(super) static SYSTEM: LazyLock<System> =
 
 pub(super) const SETTINGS_FOLDER: &str = if cfg!(target_os = "macos") { "/private/etc" } else { "/etc" };
 
+/// Whether it is a folder that its tool makes under a temporary name, and then renames.
+pub(super) fn is_made_by_rename(path: &Path) -> bool {
+    SYSTEM.made_by_rename.iter().any(|name| path.ends_with(name))
+}
+
 /// Root owns the machine's keys and password hashes, and keeps an owner's rights without any capability.
 pub(super) fn is_private_setting(path: &Path) -> bool {
     path.starts_with(SETTINGS_FOLDER) && path.symlink_metadata().is_ok_and(|found| found.mode() & 0o004 == 0)

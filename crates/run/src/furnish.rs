@@ -3,16 +3,14 @@
 //! Code can be changing both folders meanwhile, so no link in them is followed.
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
 use ctxbox_policy::{Difference, Policy, StandIn};
 use ctxbox_sandbox::nofollow;
 use ctxbox_sandbox::paths::real_path;
-use rustix::fs::{AtFlags, CWD, Mode, OFlags};
+use rustix::fs::{AtFlags, Mode, OFlags};
 
 const PRIVATE: Mode = Mode::RUSR.union(Mode::WUSR);
 
@@ -62,7 +60,7 @@ impl Furnished {
         }
         for name in wanted.difference(&present) {
             let link = |(folder, last)| Ok(rustix::fs::symlinkat(stand_in.root.join(name), folder, last)?);
-            drop(folder_of(&own.join(name)).and_then(link));
+            drop(nofollow::make_place(&own.join(name)).and_then(link));
         }
         let changed = |path: &Path| path.symlink_metadata().and_then(|found| found.modified()).ok();
         for (source, copy) in stand_in.copied().iter().map(|name| (stand_in.root.join(name), own.join(name))) {
@@ -86,23 +84,13 @@ impl Furnished {
     }
 }
 
-/// The folder that holds `path`, made if need be, and the name in it.
-fn folder_of(path: &Path) -> io::Result<(OwnedFd, &OsStr)> {
-    let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::InvalidInput)?;
-    let opened = nofollow::open_folder(CWD, folder).or_else(|_| {
-        nofollow::create(nofollow::open_folder(CWD, Path::new("/"))?, folder, true)?;
-        nofollow::open_folder(CWD, folder)
-    })?;
-    Ok((opened, name))
-}
-
 fn remove(path: &Path) -> io::Result<()> {
-    let (folder, name) = folder_of(path)?;
+    let (folder, name) = nofollow::make_place(path)?;
     Ok(rustix::fs::unlinkat(folder, name, AtFlags::empty())?)
 }
 
 fn replace(path: &Path, mut content: impl Read, mode: Mode) -> io::Result<()> {
-    let (folder, name) = folder_of(path)?;
+    let (folder, name) = nofollow::make_place(path)?;
     // A file that is there can be a hard link.
     let _ = rustix::fs::unlinkat(&folder, name, AtFlags::empty());
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;

@@ -12,7 +12,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use rustix::fs::CWD;
 
 pub(super) use self::guard::Guard;
 use crate::ProjectState;
@@ -36,8 +35,7 @@ fn slots(state: &ProjectState) -> PathBuf {
 }
 
 fn take_away(state: &ProjectState, path: &Path) -> io::Result<()> {
-    let (folder, name) =
-        (nofollow::open_folder(CWD, path.parent().unwrap_or(path))?, path.file_name().unwrap_or_default());
+    let (folder, name) = nofollow::place(path)?;
     // A rename in place disarms it at once, whatever a move to another file system then takes or fails at.
     let stamp = format!("{:020}-{}", jiff::Timestamp::now().as_nanosecond(), std::process::id());
     let disarmed = format!("{DISARMED}{stamp}");
@@ -89,11 +87,9 @@ pub fn restore(state: &ProjectState, paths: &[PathBuf]) -> anyhow::Result<String
             reply += &format!("{} exists, so this version stays at {}\n", origin.display(), slot.join(ITEM).display());
             continue;
         }
-        let parent = origin.parent().unwrap_or(&origin);
         let put_back = || {
-            nofollow::create(nofollow::open_folder(CWD, Path::new("/"))?, parent, true)?;
-            let (from, to) = (File::open(&slot)?, nofollow::open_folder(CWD, parent)?);
-            nofollow::move_entry(from.as_fd(), ITEM.as_ref(), to.as_fd(), origin.file_name().unwrap_or_default())?;
+            let (from, (to, name)) = (File::open(&slot)?, nofollow::make_place(&origin)?);
+            nofollow::move_entry(from.as_fd(), ITEM.as_ref(), to.as_fd(), name)?;
             fs::remove_dir_all(&slot)
         };
         put_back().with_context(|| format!("cannot restore {}", origin.display()))?;

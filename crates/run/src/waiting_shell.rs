@@ -12,7 +12,7 @@ use ctxbox_sandbox::{Sandbox, Start};
 
 use crate::runner::RunFolder;
 
-/// Quoted, a script of this size still fits in a pipe.
+/// Quoting can triple a script, and one of this size then still fits in a pipe.
 const MAX_SCRIPT_BYTES: usize = 12 << 10;
 /// These change how bash starts, or have it load what code may have written.
 const START_UP_VARIABLES: [&str; 5] = ["BASH_ENV", "SHELLOPTS", "POSIXLY_CORRECT", "SECONDS", "LD_"];
@@ -73,8 +73,7 @@ pub(crate) struct WaitingShell {
 impl WaitingShell {
     /// What makes it run `text`, in the state that it would have had if started now.
     pub fn line_for(&self, text: &str) -> Option<Vec<u8>> {
-        let quoted = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
-        let (text, script) = (quoted(text), quoted(self.script.to_str()?));
+        let (text, script) = (shlex::try_quote(text).ok()?, shlex::try_quote(self.script.to_str()?).ok()?);
         Some(format!("printf %s {text} >{script} || exit 125; exec </dev/null; unset BASH_ENV; SECONDS=0\n").into())
     }
 }

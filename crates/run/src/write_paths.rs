@@ -12,8 +12,8 @@ use ctxbox_sandbox::{Capabilities, nofollow};
 pub(crate) fn create(policy: &Policy, can: Capabilities) -> anyhow::Result<Vec<String>> {
     let mut notes = Vec::new();
     for (path, kind) in policy.missing_write_paths(can) {
-        nofollow::open_folder(rustix::fs::CWD, Path::new("/"))
-            .and_then(|top| nofollow::create(top, &path, kind == Kind::Folder))
+        nofollow::make_place(&path)
+            .and_then(|(folder, name)| nofollow::create(folder, Path::new(name), kind == Kind::Folder))
             .with_context(|| format!("cannot create {}, which filesystem.write covers", path.display()))?;
         let (made, other) = match kind {
             Kind::File => ("file", "a folder, end its name with /"),

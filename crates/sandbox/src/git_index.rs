@@ -1,5 +1,7 @@
 //! Reads the entries of git's index, versions 2 to 4 of gitformat-index(5). The supervisor cannot start git to ask.
 
+/// An index of two million files.
+pub const MAX_BYTES: u64 = 256 << 20;
 /// The lengths of a SHA-1 and of a SHA-256 id. The file does not say which it uses.
 const ID_BYTES: [usize; 2] = [20, 32];
 const NAME_LENGTH: u16 = 0xFFF;

@@ -55,6 +55,20 @@ pub fn open_folder(from: impl AsFd, path: &Path) -> io::Result<OwnedFd> {
     open(from, path, HANDLE | OFlags::DIRECTORY)
 }
 
+/// The folder that holds `path`, and the name in it.
+pub fn place(path: &Path) -> io::Result<(OwnedFd, &OsStr)> {
+    let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
+    Ok((open_folder(CWD, folder)?, name))
+}
+
+/// As [`place`], for an absolute path whose folders are made if they are missing.
+pub fn make_place(path: &Path) -> io::Result<(OwnedFd, &OsStr)> {
+    place(path).or_else(|_| {
+        create(open_folder(CWD, Path::new("/"))?, path.parent().unwrap_or(path), true)?;
+        place(path)
+    })
+}
+
 pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     let mode = Mode::from_raw_mode(mode as _);
     if cfg!(target_os = "linux") {
@@ -62,8 +76,8 @@ pub fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
         let held = open(CWD, path, HANDLE)?;
         return Ok(fs::chmod(format!("/proc/self/fd/{}", held.as_raw_fd()), mode)?);
     }
-    let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
-    Ok(fs::chmodat(open_folder(CWD, parent)?, name, mode, AtFlags::SYMLINK_NOFOLLOW)?)
+    let (folder, name) = place(path)?;
+    Ok(fs::chmodat(folder, name, mode, AtFlags::SYMLINK_NOFOLLOW)?)
 }
 
 /// Creates what is missing of `path` below `from`: folders, and last a file unless `is_folder`.

@@ -7,10 +7,9 @@ use std::path::{Path, PathBuf};
 
 use super::config;
 use crate::sources::text_of;
-use ctxbox_sandbox::nofollow;
 use ctxbox_sandbox::paths::real_path;
+use ctxbox_sandbox::{git_index, nofollow};
 
-const MAX_INDEX_BYTES: u64 = 256 << 20;
 /// A file that was edited since it was staged is not in the index as it is now.
 const FILES_TRIED: usize = 100;
 
@@ -55,7 +54,10 @@ pub(crate) fn is_kept_for(git: &Path, folder: &Path, checkout: &Path) -> bool {
 /// (gitformat-index(5)), and code cannot choose a change time or an inode.
 fn has_indexed(git: &Path, checkout: &Path) -> bool {
     let mut index = Vec::new();
-    drop(nofollow::open_file(&git.join("index")).and_then(|file| file.take(MAX_INDEX_BYTES).read_to_end(&mut index)));
+    drop(
+        nofollow::open_file(&git.join("index"))
+            .and_then(|file| file.take(git_index::MAX_BYTES).read_to_end(&mut index)),
+    );
     let is_listed = |file: Metadata| {
         let times = [file.ctime(), file.ctime_nsec(), file.mtime(), file.mtime_nsec()];
         let times: Vec<_> = times.iter().flat_map(|time| time.to_be_bytes().into_iter().skip(4)).collect();

@@ -8,7 +8,7 @@ use super::resolve::{MAX_ENTRIES, resolve};
 use super::{Access, Identity, Kind, Plan};
 use crate::git::{self, GitHome, HostSettings};
 use crate::survey::{Fact, Node, Survey, Surveyor};
-use crate::system::SYSTEM;
+use crate::system::{SYSTEM, is_made_by_rename};
 use crate::{Capabilities, GitAccess, Policy, ProjectAccess, Refusal};
 use ctxbox_sandbox::paths::real_path;
 
@@ -163,7 +163,7 @@ impl Policy {
     /// Whether a grant for writing says that `path` is a folder, or the name is a well-known one.
     pub fn is_named_as_folder(&self, path: &Path) -> bool {
         self.write.iter().any(|grant| grant.base == path && grant.is_of_folders)
-            || SYSTEM.made_by_rename.iter().any(|name| path.ends_with(name))
+            || is_made_by_rename(path)
             || path == real_path(&self.host.config_dir)
     }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::{Access, Additions, Entry, Kind, Link, Plan, PlanError, Reason};
 use crate::rules::Traits;
 use crate::survey::{Fact, Node, Survey};
-use crate::system::SYSTEM;
+use crate::system::is_made_by_rename;
 use crate::{Capabilities, GitAccess, Policy};
 use ctxbox_sandbox::plan::Output;
 
@@ -44,8 +44,10 @@ fn outputs(policy: &Policy, plan: &Plan) -> Vec<Output> {
     let granted = policy.write.iter().filter(|grant| grant.is_literal()).filter_map(|grant| plan.entry(&grant.base));
     let is_output =
         |entry: &&Entry| entry.access == Access::Write && plan.above(entry).is_some_and(|it| it.path == policy.root);
-    let is_remade = |path: &Path| SYSTEM.made_by_rename.iter().any(|name| path.ends_with(name));
-    granted.filter(is_output).map(|it| Output { path: it.path.clone(), is_remade: is_remade(&it.path) }).collect()
+    granted
+        .filter(is_output)
+        .map(|it| Output { path: it.path.clone(), is_remade: is_made_by_rename(&it.path) })
+        .collect()
 }
 
 /// Grants come first, so that no grant can undo a restriction.

@@ -28,7 +28,6 @@ const OFTEN_GENERATED: &[&str] = &[
 const MARKERS: [&str; 3] = ["CACHEDIR.TAG", "pyvenv.cfg", "CMakeCache.txt"];
 /// A build file, and the folder beside it that its tool owns.
 const BUILD_FILES: [(&str, &str); 2] = [("Cargo.toml", "target"), ("pom.xml", "target")];
-const LARGEST_INDEX: u64 = 256 << 20;
 const LARGEST_TEXT: u64 = 256 << 10;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -198,7 +197,7 @@ fn ignore_rules(folder: &Path) -> Gitignore {
 fn tracked_in(checkout: &Path) -> HashSet<PathBuf> {
     let pointer = read(&checkout.join(".git"), LARGEST_TEXT);
     let git = pointer.strip_prefix(b"gitdir:").map_or(&b".git"[..], <[u8]>::trim_ascii);
-    let index = read(&checkout.join(OsStr::from_bytes(git)).join("index"), LARGEST_INDEX);
+    let index = read(&checkout.join(OsStr::from_bytes(git)).join("index"), git_index::MAX_BYTES);
     let entries = git_index::entries(&index).unwrap_or_default();
     let mut parents: Vec<_> =
         entries.iter().map(|entry| &entry.path[..memchr::memrchr(b'/', &entry.path).unwrap_or(0)]).collect();

@@ -3,12 +3,12 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use rustix::fs::{self, AtFlags, CWD, FileType};
+use rustix::fs::{self, AtFlags, FileType};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
@@ -45,17 +45,11 @@ pub struct Version {
     pub(super) copy: Option<u64>,
 }
 
-/// A path's folder, pinned, and its name there.
-pub(super) fn place(path: &Path) -> io::Result<(OwnedFd, &OsStr)> {
-    let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
-    Ok((nofollow::open_folder(CWD, folder)?, name))
-}
-
 impl Version {
     /// `None` if nothing is there, or only by way of a link.
     pub(super) fn at(path: &Path) -> io::Result<Option<Self>> {
         let is_absent = |error| matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP));
-        let found = place(path).and_then(|(folder, name)| Self::in_folder(folder, name));
+        let found = nofollow::place(path).and_then(|(folder, name)| Self::in_folder(folder, name));
         if found.as_ref().is_err_and(is_absent) { Ok(None) } else { found.map(Some) }
     }
 

@@ -8,9 +8,9 @@ use std::path::Path;
 use rustix::fs::{self, AtFlags, CWD, Gid, Mode, OFlags, Uid};
 use rustix::io::Errno;
 
-use crate::changes::version::place;
 use crate::changes::{Kind, Version};
 use ctxbox_sandbox::nofollow;
+use ctxbox_sandbox::nofollow::place;
 
 pub fn remove(path: &Path, is_folder: bool) -> io::Result<()> {
     let (folder, name) = place(path)?;

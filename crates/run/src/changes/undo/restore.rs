@@ -167,9 +167,9 @@ impl<'a> Restore<'a> {
             refuse_if(!change.is_sure && now.is_some(), Obstacle::Unsure)?;
         }
         refuse_if(!self.asker.may_restore(change, self.record, self.policy), Obstacle::Protected)?;
-        if let Some(folder) = change.path.parent().filter(|folder| folder.symlink_metadata().is_err()) {
+        if change.path.parent().is_some_and(|folder| folder.symlink_metadata().is_err()) {
             refuse_if(self.asker != Asker::UserWithForce, Obstacle::FolderGone)?;
-            nofollow::create(nofollow::open_folder(rustix::fs::CWD, Path::new("/"))?, folder, true)?;
+            nofollow::make_place(&change.path)?;
         }
         self.begun.insert(&change.path);
         self.save(&change.path, now).map_err(Stop::All)

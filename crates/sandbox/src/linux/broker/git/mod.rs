@@ -16,7 +16,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use rustix::fs::{self, AtFlags, CWD, OFlags};
+use rustix::fs::{self, AtFlags, OFlags};
 use rustix::io::Errno;
 
 use super::resolve::{Found, Handles};
@@ -28,8 +28,8 @@ use crate::witness::Act;
 use crate::{GitRule, Refused, git_index, nofollow};
 use parts::{OWN_PREFIX, Part};
 
-/// An index of two million files.
-const MAX_FILE_BYTES: u64 = 256 << 20;
+/// No file that is read here is larger than the index.
+const MAX_FILE_BYTES: u64 = git_index::MAX_BYTES;
 
 type Staged = Arc<BTreeMap<Vec<u8>, bool>>;
 
@@ -124,8 +124,7 @@ impl Broker {
         self.git.reflogs.restore();
         for (lock, made) in locked(&self.git.locks).drain() {
             if lock.symlink_metadata().is_ok_and(|now| made.is_same_file(&now))
-                && let Some((Ok(folder), name)) =
-                    lock.parent().map(|it| nofollow::open_folder(CWD, it)).zip(lock.file_name())
+                && let Ok((folder, name)) = nofollow::place(&lock)
             {
                 let _ = fs::unlinkat(folder, name, AtFlags::empty());
             }
