@@ -33,11 +33,7 @@ impl Broker {
         let Some(path) = self.setup.records_absent.then(|| self.path_meant(caller, named)).flatten() else { return };
         let may_be_hosts =
             self.rules.sight(&path, None) == Sight::Unplanned || path.starts_with(self.setup.seen_inside().home);
-        if may_be_hosts
-            && self
-                .resolve(caller, named, true)
-                .map_or_else(|error| error == Errno::NOENT, |found| found.file.is_none())
-        {
+        if may_be_hosts && matches!(self.resolve_existing(caller, named, true), Err(Errno::NOENT)) {
             self.refuse(Refused::Absent(path), Errno::NOENT);
         }
     }

@@ -26,7 +26,6 @@ impl Broker {
     fn changeable(&self, caller: &Caller, named: &Named, flags: u64, change: Change) -> Result<File> {
         let flags = known_flags(flags, AtFlags::SYMLINK_NOFOLLOW | AtFlags::EMPTY_PATH)?;
         let found = self.resolve_at(caller, named, !flags.contains(AtFlags::SYMLINK_NOFOLLOW), flags)?;
-        found.existing()?;
         if !found.is_nameless() {
             self.permit(&found, change)?;
         }

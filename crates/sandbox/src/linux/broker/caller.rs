@@ -1,6 +1,6 @@
 //! The thread whose call is being answered: its arguments, its memory and its folder in `/proc`.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, IoSliceMut};
@@ -86,12 +86,19 @@ pub(super) struct Caller<'a> {
     pub thread_id: Pid,
     pub arguments: [u64; 6],
     thread: OnceCell<Arc<Thread>>,
+    spent: RefCell<Vec<File>>,
 }
 
 impl<'a> Caller<'a> {
     pub fn new(broker: &'a Broker, notification: &libc::seccomp_notif) -> Self {
         let thread_id = Pid::from_raw(notification.pid.cast_signed());
-        Self { broker, id: notification.id, thread_id, arguments: notification.data.args, thread: OnceCell::new() }
+        let (thread, spent) = Default::default();
+        Self { broker, id: notification.id, thread_id, arguments: notification.data.args, thread, spent }
+    }
+
+    /// Keeps handles until the call is answered, so that the caller does not wait for their closing.
+    pub fn close_later(&self, handles: impl IntoIterator<Item = File>) {
+        self.spent.borrow_mut().extend(handles);
     }
 
     /// Fails unless the call still waits, which shows that what was read by its thread's id was that thread's.

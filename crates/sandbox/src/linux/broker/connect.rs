@@ -46,7 +46,7 @@ impl Broker {
     }
 
     fn connect_path(&self, caller: &Caller, copy: &Twin, named: &Named) -> Result<Answer> {
-        let found = self.resolve(caller, named, true)?;
+        let found = self.resolve_existing(caller, named, true)?;
         let (handle, metadata) = found.existing()?;
         let is_granted = self.rules.private_folder(&found.path).is_some() || self.rules.is_granted_socket(&found.path);
         if is_granted && self.is_isolated() {

@@ -15,6 +15,7 @@ mod calls;
 mod connect;
 mod filter;
 mod git;
+mod lingering;
 mod lookups;
 mod names;
 mod open;
@@ -122,14 +123,17 @@ impl Broker {
         std::mem::take(&mut locked(&self.refused).0)
     }
 
-    fn serve(&self, notification: &libc::seccomp_notif) {
+    /// Returns whether the caller was given a descriptor.
+    fn serve(&self, notification: &libc::seccomp_notif) -> bool {
         let caller = Caller::new(self, notification);
         let answer = self.dispatch(&caller, notification.data.nr);
         self.witness.get().into_iter().for_each(|witness| witness.after());
+        let is_descriptor = matches!(answer, Ok(Answer::Descriptor { .. }));
         if let Err(error) = answer.and_then(|answer| self.send(notification.id, answer)) {
             // This fails only if the caller was killed meanwhile.
             let _ = sys::respond(self.parts.listener.as_fd(), notification.id, Err(error), 0);
         }
+        is_descriptor
     }
 
     fn send(&self, id: u64, answer: Answer) -> Result<()> {

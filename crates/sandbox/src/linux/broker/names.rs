@@ -113,7 +113,7 @@ impl Broker {
         if named.path.is_empty() && flags.contains(AtFlags::EMPTY_PATH) {
             return self.handles.identify(caller.descriptor(named.from)?);
         }
-        self.resolve(caller, named, follow || named.path.ends_with(b"/"))
+        self.resolve_existing(caller, named, follow || named.path.ends_with(b"/"))
     }
 }
 

@@ -66,19 +66,21 @@ impl Broker {
         let is_exclusive = creates && flags.contains(OFlags::EXCL);
         let follow = !(is_exclusive || flags.contains(OFlags::NOFOLLOW)) || named.path.ends_with(b"/");
         for _ in 0..ATTEMPTS {
-            let resolve = if creates || open.writes() { Self::resolve_to_change } else { Self::resolve };
+            let resolve = if creates || open.writes() { Self::resolve_to_change } else { Self::resolve_existing };
             let found = resolve(self, caller, named, follow)?;
-            match &found.file {
-                _ if creates && found.ends_with_slash => return Err(Errno::ISDIR),
-                _ if creates && flags.contains(OFlags::DIRECTORY) => return Err(Errno::INVAL),
-                Some(_) if is_exclusive => return Err(Errno::EXIST),
-                Some((_, metadata)) if creates && metadata.is_dir() => return Err(Errno::ISDIR),
+            let answer = match &found.file {
+                _ if creates && found.ends_with_slash => Err(Errno::ISDIR),
+                _ if creates && flags.contains(OFlags::DIRECTORY) => Err(Errno::INVAL),
+                Some(_) if is_exclusive => Err(Errno::EXIST),
+                Some((_, metadata)) if creates && metadata.is_dir() => Err(Errno::ISDIR),
                 None if creates => match self.create(caller, &found, open) {
-                    Err(Errno::EXIST) if !is_exclusive => {}
-                    answer => return answer,
+                    Err(Errno::EXIST) if !is_exclusive => continue,
+                    answer => answer,
                 },
-                _ => return self.open_existing(caller, &found, open),
-            }
+                _ => self.open_existing(caller, &found, open),
+            };
+            caller.close_later(found.into_handles());
+            return answer;
         }
         Err(Errno::AGAIN)
     }

@@ -1,6 +1,6 @@
 //! Resolves a caller's path to handles, as the kernel would for that caller (path_resolution(7)).
 //!
-//! The kernel is never asked to follow a link, as it would take `/proc/self` for the supervisor.
+//! The kernel takes `/proc/self` for the supervisor, so a link that may lead there is followed here.
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
@@ -31,7 +31,7 @@ pub(super) struct Found {
     pub path: PathBuf,
     /// A handle on what is there, which may be a link.
     pub file: Option<(File, Metadata)>,
-    /// The folder and the name in it, unless it was reached through a descriptor.
+    /// The folder and the name in it, unless it was reached through a descriptor or [`Broker::resolve_existing`].
     pub place: Option<(File, OsString)>,
     pub ends_with_slash: bool,
 }
@@ -52,6 +52,10 @@ impl Found {
 
     pub fn is_on_another_mount(&self) -> bool {
         self.path.starts_with(ELSEWHERE)
+    }
+
+    pub fn into_handles(self) -> impl Iterator<Item = File> {
+        self.file.map(|(file, _)| file).into_iter().chain(self.place.map(|(folder, _)| folder))
     }
 
     /// A pipe, a socket or a memfd: something that the run holds already, and that no rule is about.
@@ -148,6 +152,19 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
+    fn existing(&mut self, from: BorrowedFd, path: &[u8], follow: bool) -> Result<Found> {
+        let flags = if follow { HANDLE } else { HANDLE | OFlags::NOFOLLOW };
+        let direct = |links| self.handles.identify(fs::openat2(from, path, flags, Mode::empty(), links)?.into());
+        match direct(ResolveFlags::NO_SYMLINKS) {
+            Err(Errno::LOOP) => {}
+            found => return found,
+        }
+        match direct(ResolveFlags::NO_MAGICLINKS) {
+            Ok(found) if !found.path.starts_with("/proc") => Ok(found),
+            _ => self.resolve(from, path, follow).and_then(|found| found.existing().map(drop).and(Ok(found))),
+        }
+    }
+
     fn resolve(&mut self, from: BorrowedFd, path: &[u8], follow: bool) -> Result<Found> {
         if path.is_empty() {
             return Err(Errno::NOENT);
@@ -221,22 +238,30 @@ pub(super) struct Named {
 }
 
 impl Broker {
-    /// `follow` says whether a link at the end is followed.
-    pub(super) fn resolve(&self, caller: &Caller, named: &Named, follow: bool) -> Result<Found> {
+    fn walk(
+        &self,
+        caller: &Caller,
+        named: &Named,
+        walk: impl FnOnce(&mut Walk, BorrowedFd, &[u8]) -> Result<Found>,
+    ) -> Result<Found> {
         let path = self.rules.shared_memory_path(&named.path);
         let path = path.as_deref().map_or(named.path.as_slice(), |path| path.as_os_str().as_bytes());
         let start = (!path.starts_with(b"/")).then(|| caller.descriptor(named.from)).transpose()?;
         let read_proc_link = &|link: &Path, text| self.read_proc_link(caller, link, text);
-        Walk { handles: &self.handles, read_proc_link, links: 0 }.resolve(
-            start.as_ref().map_or(CWD, AsFd::as_fd),
-            path,
-            follow,
-        )
+        let from = start.as_ref().map_or(CWD, AsFd::as_fd);
+        let found = walk(&mut Walk { handles: &self.handles, read_proc_link, links: 0 }, from, path);
+        caller.close_later(start);
+        found
     }
 
-    /// The same, for a path that is about to be changed. Behind mounts, a folder outside the grants is simply absent.
+    /// For a call that acts on a file, and not on its name. `follow` says whether a link at the end is followed.
+    pub(super) fn resolve_existing(&self, caller: &Caller, named: &Named, follow: bool) -> Result<Found> {
+        self.walk(caller, named, |walk, from, path| walk.existing(from, path, follow))
+    }
+
+    /// For a name that is about to be made or changed. Behind mounts, a folder outside the grants is simply absent.
     pub(super) fn resolve_to_change(&self, caller: &Caller, named: &Named, follow: bool) -> Result<Found> {
-        self.resolve(caller, named, follow).inspect_err(|error| {
+        self.walk(caller, named, |walk, from, path| walk.resolve(from, path, follow)).inspect_err(|error| {
             let path = Path::new(OsStr::from_bytes(&named.path));
             if *error == Errno::NOENT
                 && self.is_isolated()
@@ -285,10 +310,12 @@ mod tests {
             for (path, follow) in paths.iter().map(|(path, follow)| (spelt(path), *follow)) {
                 let flags = if follow { HANDLE } else { HANDLE | OFlags::NOFOLLOW };
                 let kernel = fs::openat(&from, &path, flags, Mode::empty()).map(|file| handles.path(&file.into()).unwrap());
-                let mut walk = Walk { handles: &handles, read_proc_link: &|_, _| Err(Errno::ACCESS), links: 0 };
-                let ours = walk.resolve(from.as_fd(), path.as_bytes(), follow || path.ends_with('/'));
-                let ours = ours.and_then(|found| Ok((handles.path(&found.existing()?.0)?, found.path)));
-                prop_assert_eq!(ours, kernel.map(|path| (path.clone(), path)), "{}", path);
+                for resolve in [Walk::resolve, Walk::existing] {
+                    let mut walk = Walk { handles: &handles, read_proc_link: &|_, _| Err(Errno::ACCESS), links: 0 };
+                    let ours = resolve(&mut walk, from.as_fd(), path.as_bytes(), follow || path.ends_with('/'));
+                    let ours = ours.and_then(|found| Ok((handles.path(&found.existing()?.0)?, found.path)));
+                    prop_assert_eq!(ours, kernel.clone().map(|path| (path.clone(), path)), "{}", path);
+                }
             }
         }
     }

@@ -12,6 +12,7 @@ use nix::unistd::{Pid, gettid};
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use super::lingering::Lingering;
 use super::{Broker, Caller, Result};
 use crate::lock::locked;
 use crate::sys;
@@ -59,9 +60,14 @@ impl Broker {
     }
 
     fn receive(&self) {
+        let mut lingering = Lingering::default();
         loop {
             match sys::receive_notification(self.parts.listener.as_fd()) {
-                Ok(notification) => self.serve(&notification),
+                Ok(notification) => {
+                    if self.serve(&notification) {
+                        lingering.until(|| self.has_calls_waiting());
+                    }
+                }
                 Err(_) if self.listener_events().contains(PollFlags::POLLHUP) => return,
                 // The caller was interrupted before its call was taken.
                 Err(Errno::NOENT | Errno::INTR) => continue,
