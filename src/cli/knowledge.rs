@@ -165,7 +165,7 @@ impl Index {
             index::Filters { include, exclude, extensions, max_depth, max_files, respect_gitignore, follow_symlinks };
         let reply = index::run(
             call,
-            index::Request { content: None, path: Some(std::path::absolute(path)?), source, filters },
+            index::Request { content: None, path: Some(std::path::absolute(path)?), source, filters, is_served: false },
         )?;
         bar.set_style(ProgressStyle::with_template("{msg} {wide_bar} {decimal_bytes}/{decimal_total_bytes}")?);
         upkeep::finish(call, |done, total| {

@@ -8,8 +8,7 @@
 mod escapes;
 mod questions;
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use rust_stemmers::{Algorithm, Stemmer};
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;

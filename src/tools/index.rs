@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
 
-use super::{Call, Reply, Usage};
+use super::{Call, Reply, Usage, upkeep};
 use crate::knowledge::Library;
 pub use crate::knowledge::index::Filters;
 use crate::knowledge::index::{Indexed, NOT_UTF8, Stored, copy_text, store_file, store_folder};
@@ -22,6 +22,8 @@ pub struct Request {
     pub path: Option<PathBuf>,
     pub source: Option<String>,
     pub filters: Filters,
+    /// The process outlives its reply, so the terms can be indexed while the reply is still being written.
+    pub is_served: bool,
 }
 
 /// The text is safe on disk when this returns. Its terms are indexed afterwards, and a search waits for that.
@@ -42,7 +44,11 @@ pub fn run(call: &Call, request: Request) -> anyhow::Result<Reply> {
                 let opened = opened?;
                 let name = library.relative(&opened.path);
                 let mut digester = Digester::new(None, Some(&name));
-                match store_file(library, opened, label.unwrap_or(&name), library.session, Some(&mut digester))? {
+                let stored = store_file(library, opened, label.unwrap_or(&name), library.session, Some(&mut digester))?;
+                if request.is_served {
+                    upkeep::after_call(call, &Reply::default());
+                }
+                match stored {
                     Stored::Text(source) => Ok(describe(source, &digester)),
                     Stored::Garbled(source) => {
                         let reply = describe(source, &digester);

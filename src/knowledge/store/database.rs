@@ -163,6 +163,13 @@ impl Database {
         self.files.delete()
     }
 
+    /// Copies the log into the database while others write. The writer's own checkpoint then has little left to sync.
+    pub fn checkpoint(&self) {
+        if let Err(error) = self.with_connection(|db| db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))) {
+            tracing::debug!("the store's log was not copied: {error}");
+        }
+    }
+
     /// Moves a long log into the database, unless that means a long wait.
     pub fn trim_log(&self) {
         if self.files.log_bytes() < LONG_LOG_BYTES {

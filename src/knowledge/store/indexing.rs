@@ -3,6 +3,10 @@
 //! A batch is prepared with no lock held and written only if the source's `indexed` offset has not moved, so any number
 //! of threads and processes may work on one source.
 
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::thread::Builder;
+
 use rusqlite::{Connection, OptionalExtension, Transaction, params};
 
 use super::blocks::text_in;
@@ -16,12 +20,24 @@ use crate::output::terms::Analyzer;
 /// Holds the write lock for about 30 ms.
 const BATCH_BYTES: u64 = 1 << 20;
 
+/// How far a source has been cut.
+#[derive(Clone)]
+struct Place {
+    offset: u64,
+    chunks: u64,
+    chunker: Chunker,
+}
+
 struct Backlog {
-    start: u64,
+    start: Place,
     text: String,
     is_last: bool,
-    position: u64,
-    chunker: Chunker,
+}
+
+struct Batch {
+    start: u64,
+    rows: Vec<Row>,
+    next: Place,
 }
 
 struct Row {
@@ -44,33 +60,71 @@ impl Store {
                 Err(progress) => done = done.max(progress),
             }
         };
-        let (mut analyzer, mut prepared) = (Analyzer::default(), None);
-        while done < source.bytes && proceed(done) {
+        let mut analyzer = Analyzer::default();
+        let mut goes_on = |done| {
             turn.report(done);
-            let mut prepare = |mut backlog: Backlog| {
-                let rows = backlog.cut(source, &mut analyzer);
-                (backlog, rows)
-            };
-            if prepared.is_none() {
-                prepared = self.read(|db| Backlog::read(db, source))?.map(&mut prepare);
-            }
-            let Some((backlog, rows)) = prepared.take() else { break };
-            let write = || self.write(|tx| backlog.write(tx, source, &rows)).inspect(|_| self.note_growth());
-            if backlog.is_last {
-                done = write()?;
+            done < source.bytes && proceed(done)
+        };
+        while goes_on(done) {
+            let Some(backlog) = self.read(|db| Backlog::read(db, source))? else { break };
+            let first = backlog.cut(source, &mut analyzer);
+            if first.next.offset == source.bytes {
+                done = self.write_batch(source, &first)?;
                 continue;
             }
-            // The next batch is prepared while this one is written. It is of no use if another indexer got ahead.
-            let next = self.read(|db| backlog.following(db, source, &rows))?;
-            let (written, next) = std::thread::scope(|scope| {
-                let preparing = std::thread::Builder::new().spawn_scoped(scope, || next.map(prepare));
-                (write(), preparing.ok().and_then(|thread| thread.join().ok()).flatten())
-            });
-            done = written?;
-            prepared = next.filter(|(next, _)| next.start == done);
-            std::thread::sleep(PAUSE);
+            match self.write_from(source, first, &mut analyzer, &mut goes_on)? {
+                Continue(reached) => done = reached,
+                Break(()) => break,
+            }
         }
         Ok(())
+    }
+
+    /// Writes batches while one thread prepares the next, and another syncs the last. Breaks if `goes_on` says so.
+    fn write_from(
+        &self,
+        source: &Source,
+        first: Batch,
+        analyzer: &mut Analyzer,
+        mut goes_on: impl FnMut(u64) -> bool,
+    ) -> Result<ControlFlow<(), u64>> {
+        std::thread::scope(|scope| {
+            let ((prepared, following), (written, to_sync)) = (sync_channel(1), sync_channel(1));
+            let (next, mut done) = (first.next.clone(), first.start);
+            // If these threads fail, the caller prepares each batch, and so meets the cause.
+            drop(Builder::new().spawn_scoped(scope, move || self.prepare_batches(source, next, analyzer, &prepared)));
+            drop(Builder::new().spawn_scoped(scope, move || to_sync.iter().for_each(|()| self.database.checkpoint())));
+            for batch in [first].into_iter().chain(following) {
+                done = self.write_batch(source, &batch)?;
+                // If another indexer got ahead, the batches that follow are of no use.
+                if done != batch.next.offset || done == source.bytes {
+                    break;
+                }
+                let _ = written.try_send(());
+                std::thread::sleep(PAUSE);
+                if !goes_on(done) {
+                    return Ok(Break(()));
+                }
+            }
+            Ok(Continue(done))
+        })
+    }
+
+    fn prepare_batches(&self, source: &Source, mut at: Place, analyzer: &mut Analyzer, batches: &SyncSender<Batch>) {
+        while at.offset < source.bytes
+            && let Ok(Some(backlog)) = self.read(|db| Backlog::at(db, source, at.clone()))
+        {
+            let batch = backlog.cut(source, analyzer);
+            at = batch.next.clone();
+            if batches.send(batch).is_err() {
+                break;
+            }
+        }
+    }
+
+    /// Returns the offset up to which the source is now known to be indexed.
+    fn write_batch(&self, source: &Source, batch: &Batch) -> Result<u64> {
+        self.write(|tx| batch.write(tx, source)).inspect(|_| self.note_growth())
     }
 }
 
@@ -83,41 +137,28 @@ impl Backlog {
                  WHERE id = ?1 AND stored_at = ?2 AND indexed < ?3 AND state IN ('open', 'complete')",
             )?
             .query_row([source.id, source.stored_at, source.bytes as i64], |row| {
-                let start = unsigned(row, 0)?;
-                let chunker = if start == 0 { Chunker::new(source.format) } else { row.get::<_, Json<_>>(2)?.0 };
-                Ok((start, unsigned(row, 1)?, chunker))
+                let offset = unsigned(row, 0)?;
+                let chunker = if offset == 0 { Chunker::new(source.format) } else { row.get::<_, Json<_>>(2)?.0 };
+                Ok(Place { offset, chunks: unsigned(row, 1)?, chunker })
             })
             .optional()?;
-        let Some((start, position, chunker)) = progress else { return Ok(None) };
-        Self::at(db, source, start, position, chunker)
+        progress.map_or(Ok(None), |start| Self::at(db, source, start))
     }
 
-    /// What comes after this batch, once it has been cut into `rows`.
-    fn following(&self, db: &Connection, source: &Source, rows: &[Row]) -> rusqlite::Result<Option<Self>> {
-        let start = self.start + rows.iter().map(|row| row.chunk.bytes as u64).sum::<u64>();
-        Self::at(db, source, start, self.position + rows.len() as u64, self.chunker.clone())
+    fn at(db: &Connection, source: &Source, start: Place) -> rusqlite::Result<Option<Self>> {
+        let end = source.bytes.min(start.offset + BATCH_BYTES);
+        let text = text_in(db, source.id, start.offset..end)?;
+        Ok(text.map(|text| Self { start, text, is_last: end == source.bytes }))
     }
 
-    fn at(
-        db: &Connection,
-        source: &Source,
-        start: u64,
-        position: u64,
-        chunker: Chunker,
-    ) -> rusqlite::Result<Option<Self>> {
-        let end = source.bytes.min(start + BATCH_BYTES);
-        let text = text_in(db, source.id, start..end)?;
-        Ok(text.map(|text| Self { start, text, is_last: end == source.bytes, position, chunker }))
-    }
-
-    fn cut(&mut self, source: &Source, analyzer: &mut Analyzer) -> Vec<Row> {
-        let mut rows = Vec::new();
+    fn cut(self, source: &Source, analyzer: &mut Analyzer) -> Batch {
+        let (Place { offset: start, chunks, mut chunker }, mut rows) = (self.start, Vec::new());
         let mut rest = self.text.as_str();
         while rest.len() > if self.is_last { 0 } else { LOOKAHEAD } {
-            let mut chunk = self.chunker.take(rest);
+            let mut chunk = chunker.take(rest);
             let mut title_terms = analyzer.for_index(&chunk.title);
             // Once is enough for the source to be found by its name.
-            if self.start == 0 && rows.is_empty() {
+            if start == 0 && rows.is_empty() {
                 title_terms += &analyzer.for_index(source.name());
                 if chunk.title.is_empty() {
                     source.name().clone_into(&mut chunk.title);
@@ -127,31 +168,32 @@ impl Backlog {
             (text, rest) = rest.split_at(chunk.bytes);
             rows.push(Row { title_terms, body_terms: analyzer.for_index(text), chunk });
         }
-        rows
+        let offset = start + (self.text.len() - rest.len()) as u64;
+        Batch { start, next: Place { offset, chunks: chunks + rows.len() as u64, chunker }, rows }
     }
+}
 
-    /// Returns the offset up to which the source is now known to be indexed.
-    fn write(&self, tx: &Transaction, source: &Source, rows: &[Row]) -> rusqlite::Result<u64> {
-        let mut start = self.start as i64;
-        let end = start + rows.iter().map(|row| row.chunk.bytes as i64).sum::<i64>();
+impl Batch {
+    fn write(&self, tx: &Transaction, source: &Source) -> rusqlite::Result<u64> {
+        let (Self { rows, next, .. }, mut start, end) = (self, self.start as i64, self.next.offset as i64);
         let claimed = tx
             .prepare_cached(
                 "UPDATE sources SET indexed = ?4, chunks = chunks + ?5, chunker = ?6
                  WHERE id = ?1 AND stored_at = ?2 AND indexed = ?3 AND state IN ('open', 'complete')",
             )?
-            .execute(params![source.id, source.stored_at, start, end, rows.len() as i64, Json(&self.chunker)])?;
+            .execute(params![source.id, source.stored_at, start, end, rows.len() as i64, Json(&next.chunker)])?;
         if claimed == 0 {
             return Ok(self.start);
         }
         tx.prepare_cached("UPDATE totals SET chunks = chunks + ?1")?.execute([rows.len() as i64])?;
         let mut add_chunk = tx.prepare_cached("INSERT INTO chunks VALUES (?1, ?2, ?3, ?4, ?5)")?;
         let mut add_terms = tx.prepare_cached("INSERT INTO terms (rowid, title, body) VALUES (?1, ?2, ?3)")?;
-        for (position, Row { chunk, title_terms, body_terms }) in (self.position..).zip(rows) {
+        for (position, Row { chunk, title_terms, body_terms }) in (next.chunks - rows.len() as u64..).zip(rows) {
             let id = ChunkId::new(source.id, position, chunk.has_code).0;
             add_chunk.execute(params![id, start, chunk.bytes as i64, chunk.line as i64, chunk.title])?;
             add_terms.execute(params![id, title_terms, body_terms])?;
             start += chunk.bytes as i64;
         }
-        Ok(end as u64)
+        Ok(next.offset)
     }
 }

@@ -73,7 +73,7 @@ fn call_index(call: &Call, arguments: &Arguments) -> anyhow::Result<Reply> {
         follow_symlinks: arguments.boolean("followSymlinks")?.unwrap_or(usual.follow_symlinks),
     };
     let (content, path) = (arguments.string("content")?, arguments.string("path")?.map(Into::into));
-    index::run(call, index::Request { content, path, source: arguments.string("source")?, filters })
+    index::run(call, index::Request { content, path, source: arguments.string("source")?, filters, is_served: true })
 }
 
 fn call_search(call: &Call, arguments: &Arguments) -> anyhow::Result<Reply> {
