@@ -30,6 +30,7 @@ WORK = (
     Work("`grep -r` through them", "! grep -r quokka lib", 1.5),
     Work("Unpacking them", "tar xf lib.tar -C $(mktemp -d -p out)", 2.5),
     Work("`grep -r`, with a hidden file in the project", "! grep -r quokka lib", 3, has_hidden_file=True),
+    Work("`make`, with one", "make -sB -C c", 1.1, has_hidden_file=True),
 )
 
 
