@@ -11,6 +11,7 @@ mod fixtures;
 mod groups;
 mod landlock;
 mod masks;
+mod matches;
 mod mounts;
 mod namespaces;
 mod root;

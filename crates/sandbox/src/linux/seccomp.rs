@@ -3,14 +3,11 @@
 //! seccompiler gives a filter one action, so each errno has its own. Where two match, the later one's errno is used
 //! (seccomp(2)). The allow-list also shuts out x32 calls, whose numbers it does not hold.
 
-use std::collections::BTreeMap;
-
-use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp as Op, SeccompCondition, SeccompFilter, SeccompRule,
-};
+use seccompiler::{SeccompAction, SeccompCmpOp as Op};
 use serde::Deserialize;
 use syscalls::Sysno;
 
+use super::matches::{Matches, named};
 use crate::Setup;
 use crate::error::{During, Result, Step};
 
@@ -111,45 +108,6 @@ impl Layers {
     }
 }
 
-/// Names that this architecture lacks are skipped.
-pub(super) fn named(calls: &str) -> impl Iterator<Item = Sysno> {
-    calls.split_whitespace().filter_map(|name| name.parse().ok())
-}
-
-/// The calls that a filter matches. A call matches if any of its rules does, or always if it has none.
-#[derive(Default)]
-pub(super) struct Matches(BTreeMap<i64, Vec<SeccompRule>>);
-
-impl Matches {
-    pub fn always(&mut self, calls: impl IntoIterator<Item = Sysno>) {
-        self.0.extend(calls.into_iter().map(|call| (call.id().into(), Vec::new())));
-    }
-
-    /// All the conditions must hold. They compare 32 bits, as the kernel does for these arguments (CVE-2019-10063).
-    pub fn when(&mut self, call: Sysno, conditions: &[(u8, Op, u64)]) -> Result<()> {
-        let compare = |(index, op, value): &(u8, Op, u64)| {
-            SeccompCondition::new(*index, SeccompCmpArgLen::Dword, op.clone(), *value)
-        };
-        let rule = conditions.iter().map(compare).collect::<std::result::Result<_, _>>().and_then(SeccompRule::new);
-        self.0.entry(call.id().into()).or_default().push(rule.during(Step::Seccomp)?);
-        Ok(())
-    }
-
-    pub fn compile(self, matched: SeccompAction, otherwise: SeccompAction) -> Result<BpfProgram> {
-        let architecture = std::env::consts::ARCH.try_into().during(Step::Seccomp)?;
-        let filter = SeccompFilter::new(self.0, otherwise, matched, architecture).during(Step::Seccomp)?;
-        BpfProgram::try_from(filter).during(Step::Seccomp)
-    }
-
-    fn install(self, matched: SeccompAction, otherwise: SeccompAction) -> Result<()> {
-        seccompiler::apply_filter(&self.compile(matched, otherwise)?).during(Step::Seccomp)
-    }
-
-    fn refuse_with(self, errno: i32) -> Result<()> {
-        self.install(SeccompAction::Errno(errno.cast_unsigned()), SeccompAction::Allow)
-    }
-}
-
 fn table() -> Result<Table> {
     toml::from_str(include_str!("../../../../policy/syscalls.toml")).during(Step::Seccomp)
 }
@@ -197,7 +155,7 @@ pub(super) fn restrict(layers: Layers, start_broker: impl FnOnce(Matches) -> Res
     }
     if layers.broker && !layers.namespaces && !layers.scopes_signals {
         // Its target is a descriptor, which code can swap while the broker judges it.
-        allowed.0.remove(&Sysno::pidfd_send_signal.id().into());
+        allowed.never(Sysno::pidfd_send_signal);
     }
     allowed.install(SeccompAction::Allow, SeccompAction::Errno(libc::ENOSYS.cast_unsigned()))?;
     refused.refuse_with(libc::EPERM)?;
@@ -288,7 +246,7 @@ fn sockets_that_reach_the_host(layers: Layers) -> Result<Option<Matches>> {
         [Sysno::socket, Sysno::socketpair].into_iter().try_for_each(|call| refused.when(call, &[unix(Op::Ne)]))?;
         refused.always((!governs_unix).then_some(Sysno::socket));
     }
-    Ok(Some(refused).filter(|refused| !refused.0.is_empty()))
+    Ok(Some(refused).filter(|refused| !refused.is_empty()))
 }
 
 #[cfg(test)]

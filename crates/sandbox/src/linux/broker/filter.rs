@@ -7,7 +7,8 @@ use syscalls::Sysno;
 
 use super::absent::{LOOKUPS, LOOKUPS_AT};
 use crate::error::{During, Result, Step};
-use crate::linux::seccomp::{Matches, SCHEDULING, named};
+use crate::linux::matches::{Matches, named};
+use crate::linux::seccomp::SCHEDULING;
 use crate::{Setup, sys};
 
 const CHANGES: &str = "creat mkdir mkdirat mknod mknodat symlink symlinkat link linkat unlink unlinkat rmdir rename \
