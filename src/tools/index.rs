@@ -46,7 +46,7 @@ pub fn run(call: &Call, request: Request) -> anyhow::Result<Reply> {
                 let mut digester = Digester::new(None, Some(&name));
                 let stored = store_file(library, opened, label.unwrap_or(&name), library.session, Some(&mut digester))?;
                 if request.is_served {
-                    upkeep::after_call(call, &Reply::default());
+                    upkeep::after_storing(call);
                 }
                 match stored {
                     Stored::Text(source) => Ok(describe(source, &digester)),

@@ -52,9 +52,16 @@ pub fn before_exit(call: &Call, reply: &Reply) {
 
 /// For a server, which outlives its reply. A failure here never fails the call.
 pub fn after_call(call: &Call, reply: &Reply) {
-    if let Err(error) = start_worker(call, reply) {
-        tracing::debug!("the store's upkeep did not start: {error:#}");
-    }
+    has_stored(call, reply).and_then(|has_stored| start_worker(call, has_stored)).unwrap_or_else(log_failed_start);
+}
+
+/// For a server too: what a call has just stored is indexed while its reply is still being written.
+pub(super) fn after_storing(call: &Call) {
+    start_worker(call, true).unwrap_or_else(log_failed_start);
+}
+
+fn log_failed_start(error: anyhow::Error) {
+    tracing::debug!("the store's upkeep did not start: {error:#}");
 }
 
 /// A search or a read stores text too, when a file has changed.
@@ -77,8 +84,7 @@ fn is_small_and_over_cap(workspace: &Workspace) -> anyhow::Result<bool> {
 }
 
 /// Starts the project's one background worker, if there is reason to.
-fn start_worker(call: &Call, reply: &Reply) -> anyhow::Result<()> {
-    let has_stored = has_stored(call, reply)?;
+fn start_worker(call: &Call, has_stored: bool) -> anyhow::Result<()> {
     if has_stored && is_small_and_over_cap(&call.workspace)? {
         tidy(&call.workspace, Some(Instant::now() + TRIM_TIME))?;
     }

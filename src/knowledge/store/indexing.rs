@@ -36,6 +36,7 @@ struct Backlog {
 
 struct Batch {
     start: u64,
+    chunks_before: u64,
     rows: Vec<Row>,
     next: Place,
 }
@@ -68,10 +69,6 @@ impl Store {
         while goes_on(done) {
             let Some(backlog) = self.read(|db| Backlog::read(db, source))? else { break };
             let first = backlog.cut(source, &mut analyzer);
-            if first.next.offset == source.bytes {
-                done = self.write_batch(source, &first)?;
-                continue;
-            }
             match self.write_from(source, first, &mut analyzer, &mut goes_on)? {
                 Continue(reached) => done = reached,
                 Break(()) => break,
@@ -88,6 +85,10 @@ impl Store {
         analyzer: &mut Analyzer,
         mut goes_on: impl FnMut(u64) -> bool,
     ) -> Result<ControlFlow<(), u64>> {
+        // Most sources are one batch, and need no threads.
+        if first.next.offset == source.bytes {
+            return self.write_batch(source, &first).map(Continue);
+        }
         std::thread::scope(|scope| {
             let ((prepared, following), (written, to_sync)) = (sync_channel(1), sync_channel(1));
             let (next, mut done) = (first.next.clone(), first.start);
@@ -169,7 +170,12 @@ impl Backlog {
             rows.push(Row { title_terms, body_terms: analyzer.for_index(text), chunk });
         }
         let offset = start + (self.text.len() - rest.len()) as u64;
-        Batch { start, next: Place { offset, chunks: chunks + rows.len() as u64, chunker }, rows }
+        Batch {
+            start,
+            chunks_before: chunks,
+            next: Place { offset, chunks: chunks + rows.len() as u64, chunker },
+            rows,
+        }
     }
 }
 
@@ -188,7 +194,7 @@ impl Batch {
         tx.prepare_cached("UPDATE totals SET chunks = chunks + ?1")?.execute([rows.len() as i64])?;
         let mut add_chunk = tx.prepare_cached("INSERT INTO chunks VALUES (?1, ?2, ?3, ?4, ?5)")?;
         let mut add_terms = tx.prepare_cached("INSERT INTO terms (rowid, title, body) VALUES (?1, ?2, ?3)")?;
-        for (position, Row { chunk, title_terms, body_terms }) in (next.chunks - rows.len() as u64..).zip(rows) {
+        for (position, Row { chunk, title_terms, body_terms }) in (self.chunks_before..).zip(rows) {
             let id = ChunkId::new(source.id, position, chunk.has_code).0;
             add_chunk.execute(params![id, start, chunk.bytes as i64, chunk.line as i64, chunk.title])?;
             add_terms.execute(params![id, title_terms, body_terms])?;
