@@ -44,11 +44,7 @@ impl SecretKind {
 
 fn kinds_named(name: &OsStr) -> impl Iterator<Item = &'static SecretKind> {
     let name = name.to_string_lossy().trim_matches(['#', '~']).to_ascii_lowercase();
-    KNOWN.files.iter().filter(move |kind| {
-        // Every name in the project is tried, and the last byte rules out most patterns at once.
-        let may_match = |pattern: &&String| pattern.ends_with('*') || pattern.bytes().last() == name.bytes().last();
-        kind.names.iter().filter(may_match).any(|pattern| wildcard::matches(pattern, &name))
-    })
+    KNOWN.files.iter().filter(move |kind| kind.names.iter().any(|pattern| wildcard::matches(pattern, &name)))
 }
 
 pub(crate) fn is_secret_name(name: &OsStr) -> bool {

@@ -37,6 +37,20 @@ fn an_undone_commit_can_be_had_again() {
 }
 
 #[test]
+fn a_file_made_just_after_its_folder_moved_is_recorded_where_it_is() {
+    for world in broker_worlds() {
+        let before = tree(&world);
+        let code = "import os
+for n in range(100):
+    os.mkdir('old'); os.chdir('old'); open('first', 'x'); os.rename('../old', f'../new{n}'); open('second', 'x')
+    os.chdir('..')";
+        succeeds(world.cli(&["run", "--", "/usr/bin/python3", "-Ic", code]));
+        undo(&world, &[]);
+        assert_tree(&world, &before, "the undo");
+    }
+}
+
+#[test]
 fn a_repository_that_the_run_made_goes_whole() {
     for world in both_ways() {
         let before = tree(&world);

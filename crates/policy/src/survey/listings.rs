@@ -92,8 +92,14 @@ impl Names {
     }
 }
 
-/// The file: what chose the names, and each folder's path, stamp and names.
+/// The file, after a checksum of it: what chose the names, and each folder's path, stamp and names.
 type Saved<'a> = (&'a str, Vec<(&'a [u8], Stamp, &'a [u8])>);
+
+/// After a crash, a file with holes could pass for lists with no names. Syncing it instead would make a call wait for
+/// all that an install has just written.
+fn checksum(bytes: &[u8]) -> [u8; 4] {
+    crc32fast::hash(bytes).to_le_bytes()
+}
 
 pub(super) struct Listings {
     file: PathBuf,
@@ -110,7 +116,9 @@ impl Listings {
     /// A file that is missing or damaged costs only time.
     pub fn load(file: PathBuf, choice: String) -> Self {
         let bytes = std::fs::read(&file).unwrap_or_default();
-        let saved = postcard::from_bytes::<Saved>(&bytes).ok().filter(|(made_by, _)| *made_by == choice);
+        let whole = bytes.split_first_chunk().filter(|(sum, rest)| **sum == checksum(rest));
+        let saved = whole.and_then(|(_, rest)| postcard::from_bytes::<Saved>(rest).ok());
+        let saved = saved.filter(|(made_by, _)| *made_by == choice);
         let lists = saved.unwrap_or_default().1.into_iter();
         let lists =
             lists.map(|(path, stamp, names)| (OsStr::from_bytes(path).into(), (stamp, Names(names.into()), false)));
@@ -145,9 +153,8 @@ impl Listings {
         let bytes = postcard::to_stdvec::<Saved>(&(&self.choice, lists)).map_err(io::Error::other)?;
         create_private_dir(folder)?;
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(&checksum(&bytes))?;
         file.write_all(&bytes)?;
-        // After a crash, a file with holes could pass for lists with no names.
-        file.as_file().sync_data()?;
         file.persist(&self.file)?;
         Ok(())
     }
@@ -158,7 +165,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_saved_list_serves_until_its_folder_or_the_choice_changes() {
+    fn a_saved_list_serves_until_its_folder_the_choice_or_a_byte_of_the_file_changes() {
         let top = tempfile::tempdir().unwrap();
         let (folder, file) = (top.path().join("project"), top.path().join("data/lists"));
         std::fs::create_dir(&folder).unwrap();
@@ -178,6 +185,13 @@ mod tests {
         first.unsaved = WORTH_SAVING;
         first.save().unwrap();
         assert_eq!((saved("all"), saved("other")), (1, 0));
+
+        let whole = std::fs::read(&file).unwrap();
+        let mut damaged = whole.clone();
+        damaged[whole.len() - 2] = 0;
+        std::fs::write(&file, damaged).unwrap();
+        assert_eq!(saved("all"), 0);
+        std::fs::write(&file, whole).unwrap();
 
         let modified = folder.metadata().unwrap().modified().unwrap();
         std::fs::write(folder.join(".env"), "").unwrap();

@@ -3,7 +3,6 @@
 //! What the run left at a path is noted as soon as the run has closed the file, and not when the run ends. That is how a
 //! later edit by the user, or by another run, is told from this run's work.
 
-use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
@@ -12,6 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use std::thread::{self, Thread, ThreadId};
 use std::time::{Duration, Instant, SystemTime};
 
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::log::{Budget, Frame, Writer};

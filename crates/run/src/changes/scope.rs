@@ -1,12 +1,14 @@
 //! Which paths are recorded: all of the project but build output, dependencies, and what git itself never loses.
 
-use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
+use foldhash::{HashMap, HashSet};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use memchr::memmem::Finder;
 use rustix::fs::{CWD, Dir, OFlags};
 
 use super::Version;
@@ -64,7 +66,8 @@ pub(super) fn tops(root: &Path, plan: &Plan) -> Vec<OsString> {
 }
 
 fn in_git_folder(path: &Path) -> Option<&Path> {
-    memchr::memmem::find(path.as_os_str().as_bytes(), b"/.git")?;
+    static GIT: LazyLock<Finder> = LazyLock::new(|| Finder::new("/.git"));
+    GIT.find(path.as_os_str().as_bytes())?;
     path.ancestors().find(|above| above.ends_with(".git"))
 }
 

@@ -148,3 +148,28 @@ print('stormy' if handled > 50 else 'calm', len(os.listdir('/proc/self/fd')) < 9
         confined_python(&world, code).holds("stormy True");
     }
 }
+
+#[test]
+fn files_made_in_a_row_follow_their_path_when_it_comes_to_mean_another_folder() {
+    let code = "
+make = lambda path, at=-100: closed(libc.openat(at, path.encode(), os.O_CREAT | os.O_WRONLY, 0o644))
+[os.makedirs(side + '/sub') for side in ('one', 'two')]
+top, sides, at = os.open('.', 0), [os.open(side, 0) for side in ('one', 'two')], os.open('.', 0)
+for n in range(200):
+    os.fchdir(sides[n % 2]); make(f'here{n}')
+for n in range(200):
+    os.fchdir(sides[n % 2]); make(f'/proc/self/cwd/proc{n}')
+for n in range(200):
+    os.dup2(sides[n % 2], at); make(f'sub/at{n}', at=at)
+for n in range(200):
+    os.fchdir(sides[0]); make(f'sub/last{n}'); os.fchdir(top); make('.mcp.json')
+    os.fchdir(sides[0]); make(f'last{n}'); os.fchdir(top); make('.mcp.json')";
+    for world in both_tiers() {
+        let (program, list) = (python(&world, &format!("{RACE}{code}")), "find one two | sort");
+        confined(&world, &program);
+        let made = world.bash(list).text;
+        assert!(!world.path(".mcp.json").exists());
+        assert_eq!(made, world.bash(&format!("rm -r one two; {program}; {list}")).text);
+        assert!(world.path(".mcp.json").exists());
+    }
+}

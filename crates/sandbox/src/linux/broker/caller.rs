@@ -5,14 +5,14 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, IoSliceMut};
 use std::os::fd::{AsFd, OwnedFd, RawFd};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 use procfs::FromRead;
 use procfs::process::{Process, Status};
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, openat, statat};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, Statx, StatxFlags, openat, statat, statx};
 use rustix::io::Errno;
 
 use super::{Broker, Result};
@@ -44,6 +44,14 @@ pub(super) struct Thread {
     pub folder: OwnedFd,
     /// With a time by which it had been set.
     umask: Mutex<Option<(Instant, u32)>>,
+    ids: OnceLock<Ids>,
+}
+
+/// As `/proc` numbers them.
+#[derive(Clone, Copy)]
+pub(super) struct Ids {
+    pub process: i32,
+    pub thread: i32,
 }
 
 impl Callers {
@@ -77,6 +85,10 @@ impl Callers {
             .flat_map(|process| numbers(format!("/proc/{process}/task")))
             .find(|id| inner_id(id) == Some(thread.as_raw()))
     }
+}
+
+fn name_in_proc(descriptor: RawFd) -> String {
+    if descriptor == libc::AT_FDCWD { "cwd".into() } else { format!("fd/{descriptor}") }
 }
 
 pub(super) struct Caller<'a> {
@@ -153,7 +165,8 @@ impl<'a> Caller<'a> {
         let id = callers.id_in_proc(self.thread_id).ok_or(Errno::SRCH)?;
         let folder = openat(CWD, format!("/proc/{id}"), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
         self.confirm()?;
-        let (thread, mut known) = (Arc::new(Thread { folder, umask: Mutex::default() }), locked(&callers.known));
+        let thread = Arc::new(Thread { folder, umask: Mutex::default(), ids: OnceLock::new() });
+        let mut known = locked(&callers.known);
         if known.len() >= MAX_REMEMBERED {
             known.clear();
         }
@@ -163,12 +176,21 @@ impl<'a> Caller<'a> {
 
     /// A handle on what one of the caller's descriptors refers to, or on its working folder.
     pub fn descriptor(&self, number: RawFd) -> Result<File> {
-        let name = if number == libc::AT_FDCWD { "cwd".into() } else { format!("fd/{number}") };
+        let name = name_in_proc(number);
         let open = |thread: &Thread| openat(&thread.folder, &name, OFlags::PATH | OFlags::CLOEXEC, Mode::empty());
         match self.try_remembered(open).map_or_else(|| open(&*self.thread()?), Ok) {
             Err(Errno::NOENT) => Err(Errno::BADF),
             opened => opened.map(File::from),
         }
+    }
+
+    /// What is at a path, with links followed as they would be for the supervisor.
+    pub fn look_at(&self, from: RawFd, path: &[u8], wanted: StatxFlags) -> Option<Statx> {
+        if path.starts_with(b"/") {
+            return statx(CWD, path, AtFlags::empty(), wanted).ok();
+        }
+        let path = [name_in_proc(from).as_bytes(), b"/", path].concat();
+        self.try_remembered(|thread| statx(&thread.folder, path.as_slice(), AtFlags::empty(), wanted))
     }
 
     /// One of the thread's files in `/proc`.
@@ -182,6 +204,15 @@ impl<'a> Caller<'a> {
 
     pub fn status(&self) -> Result<Status> {
         self.facts("status")
+    }
+
+    pub fn ids(&self) -> Result<Ids> {
+        let thread = self.thread()?;
+        if let Some(ids) = thread.ids.get() {
+            return Ok(*ids);
+        }
+        let status = self.status()?;
+        Ok(*thread.ids.get_or_init(|| Ids { process: status.tgid, thread: status.pid }))
     }
 
     /// A signal for the whole process counts only if no other thread can take it.

@@ -25,9 +25,13 @@ impl Lingering {
             return;
         }
         let began = Instant::now();
-        let has_come = std::iter::repeat_with(has_call).find(|has_come| *has_come || began.elapsed() > MOMENT);
-        self.to_skip = if has_come == Some(true) { 0 } else { self.penalty };
-        self.penalty = if has_come == Some(true) { 0 } else { MOST_SKIPPED.min(2 * self.penalty + 1) };
+        while !has_call() {
+            if began.elapsed() > MOMENT {
+                *self = Self { to_skip: self.penalty, penalty: MOST_SKIPPED.min(2 * self.penalty + 1) };
+                return;
+            }
+        }
+        self.penalty = 0;
     }
 }
 

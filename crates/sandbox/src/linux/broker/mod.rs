@@ -15,6 +15,7 @@ mod calls;
 mod connect;
 mod filter;
 mod git;
+mod last_folder;
 mod lingering;
 mod lookups;
 mod names;
@@ -77,6 +78,7 @@ pub struct Broker {
     rules: Rules,
     handles: Handles,
     callers: Callers,
+    last_folder: last_folder::LastFolder,
     threads: threads::Threads,
     sockets: sockets::Held,
     terminals: terminals::Terminals,
@@ -98,6 +100,7 @@ impl Broker {
             rules: Rules::new(setup, resolve::folds_case),
             handles,
             callers,
+            last_folder: Default::default(),
             threads: Default::default(),
             sockets: Default::default(),
             terminals: Default::default(),
@@ -126,7 +129,7 @@ impl Broker {
     /// Returns whether the caller was given a descriptor.
     fn serve(&self, notification: &libc::seccomp_notif) -> bool {
         let caller = Caller::new(self, notification);
-        let answer = self.dispatch(&caller, notification.data.nr);
+        let answer = self.threads.while_judging(|| self.dispatch(&caller, notification.data.nr));
         self.witness.get().into_iter().for_each(|witness| witness.after());
         let is_descriptor = matches!(answer, Ok(Answer::Descriptor { .. }));
         if let Err(error) = answer.and_then(|answer| self.send(notification.id, answer)) {

@@ -98,7 +98,9 @@ impl Broker {
             self.announce(Act::Move { from: &to.path, to: &from.path });
         }
         let ((old_folder, old_name), (new_folder, new_name)) = (from.name_in_folder()?, to.name_in_folder()?);
-        fs::renameat_with(old_folder, old_name, new_folder, new_name, flags).map(|()| Answer::Done)
+        fs::renameat_with(old_folder, old_name, new_folder, new_name, flags)?;
+        self.last_folder.note_move();
+        Ok(Answer::Done)
     }
 
     /// Code reaches what is in its private folders unjudged, so no file may be both there and elsewhere, and no socket

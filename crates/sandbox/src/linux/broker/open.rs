@@ -7,6 +7,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Component, Path};
+use std::time::Instant;
 
 use rustix::fs::{self, MemfdFlags, Mode, OFlags, SealFlags};
 use rustix::io::Errno;
@@ -67,7 +68,11 @@ impl Broker {
         let follow = !(is_exclusive || flags.contains(OFlags::NOFOLLOW)) || named.path.ends_with(b"/");
         for _ in 0..ATTEMPTS {
             let resolve = if creates || open.writes() { Self::resolve_to_change } else { Self::resolve_existing };
-            let found = resolve(self, caller, named, follow)?;
+            let now = Instant::now();
+            let (found, resolved) = match creates.then(|| self.last_folder.free_name(caller, named, now)).flatten() {
+                Some(known) => known,
+                None => (resolve(self, caller, named, follow)?, now),
+            };
             let answer = match &found.file {
                 _ if creates && found.ends_with_slash => Err(Errno::ISDIR),
                 _ if creates && flags.contains(OFlags::DIRECTORY) => Err(Errno::INVAL),
@@ -79,7 +84,11 @@ impl Broker {
                 },
                 _ => self.open_existing(caller, &found, open),
             };
-            caller.close_later(found.into_handles());
+            if found.file.is_none() && matches!(answer, Ok(Answer::Descriptor { .. })) {
+                caller.close_later(self.last_folder.keep(found, resolved));
+            } else {
+                caller.close_later(found.into_handles());
+            }
             return answer;
         }
         Err(Errno::AGAIN)
@@ -124,7 +133,11 @@ impl Broker {
         }
         // The supervisor can read all of `/proc`, its own memory included. Nearly every file there has no blocks.
         if metadata.blocks() == 0 && is_in_procfs(handle)? {
-            return if !open.writes() && self.may_read_in_proc(&found.path) { reopen() } else { Err(Errno::ACCESS) };
+            return if !open.writes() && self.may_read_in_proc(caller, &found.path) {
+                reopen()
+            } else {
+                Err(Errno::ACCESS)
+            };
         }
         if metadata.file_type().is_char_device()
             && let Some(answer) = self.open_terminal(caller, found, open)

@@ -7,6 +7,7 @@ use std::path::Path;
 use procfs::process::{Process, all_processes};
 use rustix::io::Errno;
 
+use super::caller::Ids;
 use super::resolve::{ProcLink, is_same_file};
 use super::{Answer, Broker, Caller, Result, errno};
 use crate::linux::landlock::PROC_FACTS;
@@ -41,24 +42,28 @@ impl Broker {
         descends(id, self.callers.supervisor)
     }
 
+    /// Most paths in `/proc` are the caller's own, which spares the climb.
+    fn is_callers_or_in_run(&self, caller: &Caller, id: i32) -> bool {
+        caller.ids().is_ok_and(|own| own.process == id) || self.is_in_run(id)
+    }
+
     /// Other processes' command lines often hold secrets.
-    pub(super) fn may_read_in_proc(&self, path: &Path) -> bool {
+    pub(super) fn may_read_in_proc(&self, caller: &Caller, path: &Path) -> bool {
         let Ok(below) = path.strip_prefix("/proc") else { return false };
         match process_in(path) {
-            Some(process) => self.is_in_run(process),
+            Some(process) => self.is_callers_or_in_run(caller, process),
             None if self.is_isolated() && !self.callers.has_foreign_ids => true,
             None => below.as_os_str().is_empty() || PROC_FACTS.iter().any(|fact| below.starts_with(fact)),
         }
     }
 
     pub(super) fn read_proc_link(&self, caller: &Caller, link: &Path, text: Vec<u8>) -> Result<ProcLink> {
-        let own = || caller.status().map(|status| (status.tgid, status.pid));
         match (link.to_str(), process_in(link)) {
-            (Some("/proc/self"), _) => Ok(ProcLink::Text(own()?.0.to_string().into())),
+            (Some("/proc/self"), _) => Ok(ProcLink::Text(caller.ids()?.process.to_string().into())),
             (Some("/proc/thread-self"), _) => {
-                own().map(|(process, thread)| ProcLink::Text(format!("{process}/task/{thread}").into()))
+                caller.ids().map(|Ids { process, thread }| ProcLink::Text(format!("{process}/task/{thread}").into()))
             }
-            (_, Some(process)) if self.is_in_run(process) => Ok(ProcLink::Magic),
+            (_, Some(process)) if self.is_callers_or_in_run(caller, process) => Ok(ProcLink::Magic),
             (_, None) if link.starts_with("/proc") => Ok(ProcLink::Text(text)),
             _ => Err(Errno::ACCESS),
         }
@@ -85,7 +90,7 @@ impl Broker {
 
     /// Ties a group that is about to be made to the supervisor's life. `group` is 0 for the caller's own id.
     pub(super) fn join_group(&self, caller: &Caller, group: i32) -> Result<Answer> {
-        let group = if group == 0 { caller.status()?.tgid } else { group };
+        let group = if group == 0 { caller.ids()?.process } else { group };
         if self.is_in_run(group) {
             self.parts.groups.adopt(group).map_err(errno)?;
         } else if !self.parts.groups.has(group) {
@@ -98,7 +103,7 @@ impl Broker {
     /// would never end, so a process may hold only its descendants.
     pub(super) fn hold_at_exit(&self, caller: &Caller, tracee: i32) -> Result<Answer> {
         let tracee = self.callers.id_in_proc(nix::unistd::Pid::from_raw(tracee)).ok_or(Errno::SRCH)?;
-        if descends(tracee, caller.status()?.tgid) {
+        if descends(tracee, caller.ids()?.process) {
             Ok(Answer::Continue)
         } else {
             Err(self.refuse(crate::Refused::Tracing, Errno::PERM))

@@ -138,6 +138,11 @@ pub(super) fn folds_case(folder: &Path) -> bool {
     })
 }
 
+/// The part up to and with the last slash, and the rest.
+pub(super) fn split_name(path: &[u8]) -> (&[u8], &[u8]) {
+    path.split_at(path.iter().rposition(|byte| *byte == b'/').map_or(0, |slash| slash + 1))
+}
+
 /// What a link in `/proc` stands for.
 pub(super) enum ProcLink {
     Text(Vec<u8>),
@@ -170,8 +175,7 @@ impl Walk<'_> {
             return Err(Errno::NOENT);
         }
         let end = path.iter().rposition(|byte| *byte != b'/').map_or(0, |last| last + 1);
-        let start = path[..end].iter().rposition(|byte| *byte == b'/').map_or(0, |slash| slash + 1);
-        let (above, name) = if end == 0 { (path, &b"."[..]) } else { (&path[..start], &path[start..end]) };
+        let (above, name) = if end == 0 { (path, &b"."[..]) } else { split_name(&path[..end]) };
         let (folder, name) = (self.folder(from, above)?, OsStr::from_bytes(name));
         let file = match fs::openat(&folder, name, HANDLE | OFlags::NOFOLLOW, Mode::empty()).map(File::from) {
             Ok(file) => Some(file.metadata().map(|metadata| (file, metadata)).map_err(errno)?),

@@ -4,12 +4,13 @@
 //! at or below it, and only to such a place.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::fs::Metadata;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+
+use foldhash::{HashMap, HashSet};
 
 use crate::linux::fixtures::{DEVICES, SHARED_MEMORY};
 use crate::plan::{Access, Entry, Identity, Kind, Output};
@@ -77,8 +78,8 @@ impl Rules {
         let private = seen.all().into_iter().chain(own_root.then_some(Path::new(SHARED_MEMORY)));
         let private: Vec<PathBuf> = private.filter(|folder| plan.entry(folder).is_none()).map(Into::into).collect();
         let mut rules = Self {
-            entries: HashMap::new(),
-            holders: HashSet::new(),
+            entries: HashMap::default(),
+            holders: HashSet::default(),
             caseless: tops.filter(|top| folds_case(top)).collect(),
             hidden: files.map(|entry| (entry.identity.inode(), entry.identity)).collect(),
             split: unreadable()

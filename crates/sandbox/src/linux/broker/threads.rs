@@ -26,6 +26,9 @@ const RESTART: i32 = 512;
 #[derive(Default)]
 pub(super) struct Threads {
     alive: AtomicUsize,
+    /// How many calls have been taken, and how many of those judged.
+    taken: AtomicUsize,
+    judged: AtomicUsize,
     /// Those in a call that can block for ever.
     blocked: Mutex<HashSet<Pid>>,
 }
@@ -33,6 +36,14 @@ pub(super) struct Threads {
 impl Threads {
     fn working(&self) -> usize {
         self.alive.load(Ordering::Relaxed).saturating_sub(locked(&self.blocked).len())
+    }
+
+    /// For the part of a call that comes before its answer.
+    pub fn while_judging<T>(&self, judge: impl FnOnce() -> T) -> T {
+        self.taken.fetch_add(1, Ordering::SeqCst);
+        let verdict = judge();
+        self.judged.fetch_add(1, Ordering::SeqCst);
+        verdict
     }
 
     pub fn is_alone(&self) -> bool {
@@ -94,7 +105,10 @@ impl Broker {
 
     pub(super) fn tend_threads(&self) {
         locked(&self.threads.blocked).iter().copied().for_each(sys::nudge);
-        if self.has_calls_waiting() && self.threads.working() < MAX_WORKING {
+        // A lone caller's next call often waits too, but never while its last is unanswered.
+        let taken = self.threads.taken.load(Ordering::SeqCst);
+        let is_queue = self.has_calls_waiting() && self.threads.judged.load(Ordering::SeqCst) < taken;
+        if is_queue && self.threads.working() < MAX_WORKING {
             drop(self.add_thread());
         }
     }
