@@ -8,6 +8,7 @@
 mod escapes;
 mod questions;
 
+use compact_str::CompactString;
 use foldhash::HashMap;
 use rust_stemmers::{Algorithm, Stemmer};
 use unicode_normalization::UnicodeNormalization;
@@ -34,7 +35,8 @@ pub struct Term<'a> {
 #[derive(Default)]
 pub struct Analyzer {
     /// The main term, then any parts, with spaces between.
-    seen: HashMap<Box<str>, Box<str>>,
+    /// Short strings lie in the table itself, which spares two cache misses a word.
+    seen: HashMap<CompactString, CompactString>,
 }
 
 impl Analyzer {
@@ -118,7 +120,10 @@ pub fn words(text: &str) -> impl Iterator<Item = (usize, &str)> {
         let start = next + text[next..].find(char::is_alphanumeric)?;
         let rest = &text[start..];
         let unspaced = rest.starts_with(is_unspaced);
-        let length = rest.find(|c| !in_word(c) || is_unspaced(c) != unspaced).unwrap_or(rest.len());
+        // Most words are plain, and bytes are quicker to test than characters.
+        let plain = rest.bytes().take_while(u8::is_ascii_alphanumeric).count();
+        let ends = |c| !in_word(c) || is_unspaced(c) != unspaced;
+        let length = rest[plain..].find(ends).map_or(rest.len(), |more| plain + more);
         next = start + length;
         Some((start, &rest[..length]))
     })

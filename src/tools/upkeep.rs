@@ -108,6 +108,7 @@ fn work(workspace: &Workspace) {
         // First to make room, and again because the index takes some.
         tidy(workspace, None)?;
         to_index(store)?.iter().rev().try_for_each(|source| store.index(source, |_| true))?;
+        store.tidy_log();
         tidy(workspace, None)
     };
     loop {

@@ -18,14 +18,18 @@ const IDLE_CONNECTIONS: usize = 4;
 const LOCK_POLL: Duration = Duration::from_millis(1);
 const LOCK_POLLS: i32 = 30_000;
 /// A process that finds no other using the database reads the whole log first, so a long one slows every hook.
-/// While several use it, SQLite's own checkpoints are enough, and a hook should not pay for another.
+/// While several use it, a hook should not pay for a checkpoint.
 const LONG_LOG_BYTES: u64 = 256 << 10;
-/// Those checkpoints start the log afresh at 4 MiB, but only in a moment when nobody reads, which may never come.
-const STARVED_LOG_BYTES: u64 = 6 << 20;
+/// A server empties a log of this size once its indexing is done, when no call waits for the syncs.
+const UNTIDY_LOG_BYTES: u64 = 4 << 20;
+/// The writer that takes the log past this empties it. SQLite's own checkpoints start it afresh only in a moment when
+/// nobody reads, which may never come.
+const FULL_LOG_BYTES: u64 = 24 << 20;
 const BRIEF_POLLS: i32 = 50;
 
 /// `synchronous = NORMAL` syncs only at checkpoints: a commit survives a kill, and a power cut cannot corrupt.
-const SETTINGS: &str = "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA journal_size_limit = 4194304";
+const SETTINGS: &str = "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA wal_autocheckpoint = 0; \
+                        PRAGMA journal_size_limit = 4194304";
 
 pub(super) struct Database {
     pub files: Files,
@@ -73,8 +77,8 @@ impl Database {
             }
         };
         self.patience.renew();
-        if self.files.log_bytes() > STARVED_LOG_BYTES {
-            self.trim_log();
+        if self.files.log_bytes() > FULL_LOG_BYTES {
+            self.copy_and_trim_log();
         }
         Ok(value)
     }
@@ -163,8 +167,26 @@ impl Database {
         self.files.delete()
     }
 
-    /// Copies the log into the database while others write. The writer's own checkpoint then has little left to sync.
-    pub fn checkpoint(&self) {
+    /// For a thread beside a writer of much text, whose own checkpoint then has little left to sync.
+    pub fn relieve_log(&self) {
+        if self.files.log_bytes() > FULL_LOG_BYTES * 2 / 3 {
+            self.copy_log();
+        }
+    }
+
+    pub fn tidy_log(&self) {
+        if self.files.log_bytes() > UNTIDY_LOG_BYTES {
+            self.copy_and_trim_log();
+        }
+    }
+
+    /// Trimming alone would keep other writers waiting for the whole copy.
+    fn copy_and_trim_log(&self) {
+        self.copy_log();
+        self.trim_log();
+    }
+
+    fn copy_log(&self) {
         if let Err(error) = self.with_connection(|db| db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))) {
             tracing::debug!("the store's log was not copied: {error}");
         }

@@ -77,7 +77,7 @@ impl Store {
         Ok(())
     }
 
-    /// Writes batches while one thread prepares the next, and another syncs the last. Breaks if `goes_on` says so.
+    /// Writes batches while one thread prepares the next, and another syncs a long log. Breaks if `goes_on` says so.
     fn write_from(
         &self,
         source: &Source,
@@ -94,7 +94,7 @@ impl Store {
             let (next, mut done) = (first.next.clone(), first.start);
             // If these threads fail, the caller prepares each batch, and so meets the cause.
             drop(Builder::new().spawn_scoped(scope, move || self.prepare_batches(source, next, analyzer, &prepared)));
-            drop(Builder::new().spawn_scoped(scope, move || to_sync.iter().for_each(|()| self.database.checkpoint())));
+            drop(Builder::new().spawn_scoped(scope, move || to_sync.iter().for_each(|()| self.database.relieve_log())));
             for batch in [first].into_iter().chain(following) {
                 done = self.write_batch(source, &batch)?;
                 // If another indexer got ahead, the batches that follow are of no use.

@@ -42,6 +42,11 @@ impl Store {
         self.read(used_bytes)
     }
 
+    /// Syncs and empties the database's log, if it has grown long.
+    pub fn tidy_log(&self) {
+        self.database.tidy_log();
+    }
+
     /// Deletes what has expired or been replaced, then the oldest sources while the store is over its cap.
     ///
     /// It stops soon after `until`, and the next tidy in any process carries on. With nothing to do, it writes nothing.

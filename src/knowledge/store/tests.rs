@@ -99,6 +99,21 @@ fn indexing_that_is_cut_short_or_raced_gives_each_chunk_once() {
 }
 
 #[test]
+fn the_log_is_bounded_while_much_is_written_and_emptied_afterwards() {
+    let (dir, store) = store();
+    let log_mib = || files::Files::new(dir.path()).log_bytes() >> 20;
+    let grow = |_| {
+        let sql = "CREATE TABLE IF NOT EXISTS filler (data); INSERT INTO filler VALUES (zeroblob(4000000))";
+        store.write(|tx| tx.execute_batch(sql)).unwrap();
+        log_mib()
+    };
+    let sizes: Vec<_> = (0..9).map(grow).collect();
+    assert!(sizes.iter().all(|size| *size < 24) && sizes[8] > 4, "{sizes:?}");
+    store.tidy_log();
+    assert_eq!(log_mib(), 0);
+}
+
+#[test]
 fn the_log_stays_short_when_each_write_comes_from_a_new_process() {
     let (dir, first) = store();
     drop(first);
