@@ -212,6 +212,8 @@ impl<'a> Caller<'a> {
             return Ok(*ids);
         }
         let status = self.status()?;
+        // If another thread has run a program meanwhile, these ids were a dying thread's.
+        self.confirm()?;
         Ok(*thread.ids.get_or_init(|| Ids { process: status.tgid, thread: status.pid }))
     }
 

@@ -1,8 +1,8 @@
 //! Keeps the folder in which the last file was made, since unpacking and installing make many in a row.
 //!
 //! Each use asks the kernel whether the caller's path still leads to that folder. Only the folder's real path is taken
-//! as it was, and only until the run moves something or [`LIFE`] is over. A move from outside can come between any
-//! resolving and its act, and `rules` says why that changes no verdict.
+//! as it was, and only until the run moves something or [`LIFE`] is over. Until then, a move by the user or by another
+//! run goes unseen, as does one that comes between any other resolving and its act.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -67,7 +67,8 @@ impl LastFolder {
         is_free.then_some((Found { path, file: None, place, ends_with_slash: false }, resolved))
     }
 
-    /// The folder must be typed by its real names, since `/proc/self` leads the supervisor elsewhere than the caller.
+    /// The typed names must be the last of its real path. That leaves out `/proc/self` and `/dev/fd`, which lead the
+    /// supervisor elsewhere than the caller. A link that poses as such a name can only get a file made in this folder.
     fn take(&self, typed: &Path, now: Instant) -> Option<Kept> {
         let typed = typed.strip_prefix(Component::CurDir).unwrap_or(typed);
         let State { kept, last_move } = &mut *locked(&self.0);

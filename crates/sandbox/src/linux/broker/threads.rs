@@ -29,6 +29,7 @@ pub(super) struct Threads {
     /// How many calls have been taken, and how many of those judged.
     taken: AtomicUsize,
     judged: AtomicUsize,
+    taken_by_last_tick: AtomicUsize,
     /// Those in a call that can block for ever.
     blocked: Mutex<HashSet<Pid>>,
 }
@@ -38,12 +39,19 @@ impl Threads {
         self.alive.load(Ordering::Relaxed).saturating_sub(locked(&self.blocked).len())
     }
 
-    /// For the part of a call that comes before its answer.
     pub fn while_judging<T>(&self, judge: impl FnOnce() -> T) -> T {
         self.taken.fetch_add(1, Ordering::SeqCst);
         let verdict = judge();
         self.judged.fetch_add(1, Ordering::SeqCst);
         verdict
+    }
+
+    /// For each tick. A lone caller's next call often waits too, but never while its last is being judged.
+    fn is_behind(&self, has_calls_waiting: impl FnOnce() -> bool) -> bool {
+        let taken = self.taken.load(Ordering::SeqCst);
+        // Handing over a descriptor lasts until its caller gets a processor, and closing one until the disk answers.
+        let is_stuck = self.taken_by_last_tick.swap(taken, Ordering::Relaxed) == taken;
+        has_calls_waiting() && (is_stuck || self.judged.load(Ordering::SeqCst) < taken)
     }
 
     pub fn is_alone(&self) -> bool {
@@ -105,10 +113,7 @@ impl Broker {
 
     pub(super) fn tend_threads(&self) {
         locked(&self.threads.blocked).iter().copied().for_each(sys::nudge);
-        // A lone caller's next call often waits too, but never while its last is unanswered.
-        let taken = self.threads.taken.load(Ordering::SeqCst);
-        let is_queue = self.has_calls_waiting() && self.threads.judged.load(Ordering::SeqCst) < taken;
-        if is_queue && self.threads.working() < MAX_WORKING {
+        if self.threads.is_behind(|| self.has_calls_waiting()) && self.threads.working() < MAX_WORKING {
             drop(self.add_thread());
         }
     }
@@ -133,5 +138,20 @@ impl Broker {
                 result => return result,
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_thread_is_wanted_for_a_queue_or_a_standstill_but_not_for_a_lone_caller() {
+        let threads = Threads::default();
+        assert!(threads.while_judging(|| threads.is_behind(|| true)));
+        assert!(!threads.while_judging(|| threads.is_behind(|| false)));
+        threads.while_judging(|| ());
+        assert!(!threads.is_behind(|| true));
+        assert!(threads.is_behind(|| true), "no call has been taken since the last tick");
     }
 }
