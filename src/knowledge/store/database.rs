@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, OpenFlags, Transaction, TransactionBehavior};
+use rustix::fs::fstatvfs;
 
 use super::files::{Files, Identity, failed};
 use super::patience::Patience;
@@ -36,6 +37,8 @@ pub(super) struct Database {
     idle: Mutex<Vec<(Connection, Option<Identity>)>>,
     /// This process's writers queue here, so that only one of them polls SQLite's lock.
     writing: Mutex<()>,
+    /// SQLite gives up a checkpoint at once if another is under way, and a writer would then outrun them.
+    checkpointing: Mutex<()>,
     patience: Patience,
     /// The folder, on which every user of the database holds a shared lock.
     presence: File,
@@ -50,6 +53,7 @@ impl Database {
             files: Files::new(dir),
             idle: Mutex::default(),
             writing: Mutex::default(),
+            checkpointing: Mutex::default(),
             patience: Patience::default(),
             presence,
         };
@@ -77,10 +81,17 @@ impl Database {
             }
         };
         self.patience.renew();
-        if self.files.log_bytes() > FULL_LOG_BYTES {
-            self.copy_and_trim_log();
+        if self.is_log_full() {
+            self.trim_log();
         }
         Ok(value)
+    }
+
+    /// A disk that is short of room lowers the limit, as the database must be able to grow by the log's size.
+    fn is_log_full(&self) -> bool {
+        let room = || fstatvfs(&self.presence).map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
+        let bytes = self.files.log_bytes();
+        bytes >= LONG_LOG_BYTES && bytes > FULL_LOG_BYTES.min(room() / 2)
     }
 
     /// None if another process kept the lock.
@@ -170,25 +181,13 @@ impl Database {
     /// For a thread beside a writer of much text, whose own checkpoint then has little left to sync.
     pub fn relieve_log(&self) {
         if self.files.log_bytes() > FULL_LOG_BYTES * 2 / 3 {
-            self.copy_log();
+            self.checkpoint(|db| copy_log(db));
         }
     }
 
     pub fn tidy_log(&self) {
         if self.files.log_bytes() > UNTIDY_LOG_BYTES {
-            self.copy_and_trim_log();
-        }
-    }
-
-    /// Trimming alone would keep other writers waiting for the whole copy.
-    fn copy_and_trim_log(&self) {
-        self.copy_log();
-        self.trim_log();
-    }
-
-    fn copy_log(&self) {
-        if let Err(error) = self.with_connection(|db| db.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))) {
-            tracing::debug!("the store's log was not copied: {error}");
+            self.trim_log();
         }
     }
 
@@ -197,13 +196,19 @@ impl Database {
         if self.files.log_bytes() < LONG_LOG_BYTES {
             return;
         }
-        let trimmed = self.with_connection(|connection| {
+        self.checkpoint(|connection| {
+            // Emptying alone would keep other writers waiting for the whole copy.
+            copy_log(connection)?;
             connection.busy_handler(Some(wait_briefly))?;
             empty_log(connection)?;
             connection.busy_handler(Some(wait_for_lock))
         });
-        if let Err(error) = trimmed {
-            tracing::debug!("the store's log was not trimmed: {error}");
+    }
+
+    fn checkpoint(&self, work: impl FnMut(&mut Connection) -> rusqlite::Result<()>) {
+        let _turn = locked(&self.checkpointing);
+        if let Err(error) = self.with_connection(work) {
+            tracing::debug!("the store's log was not moved into the database: {error}");
         }
     }
 }
@@ -235,6 +240,11 @@ fn wait_for_lock(polls: i32) -> bool {
 
 fn wait_briefly(polls: i32) -> bool {
     polls < BRIEF_POLLS && wait_for_lock(polls)
+}
+
+/// Others can write meanwhile.
+fn copy_log(connection: &Connection) -> rusqlite::Result<()> {
+    connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |_| Ok(()))
 }
 
 /// Returns whether the log is now empty.

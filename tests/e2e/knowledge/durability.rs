@@ -123,6 +123,17 @@ fn a_full_disk_is_named_and_loses_nothing_that_was_stored() {
     server.ask("bison").holds("A bison.");
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn the_log_leaves_room_on_a_small_disk() {
+    let world = with_small_disk();
+    let mut server = world.server();
+    for note in 0..60 {
+        server.index_text("notes", &format!("Note {note}."));
+    }
+    server.ask("note").holds("Note 59.");
+}
+
 #[test]
 fn a_second_server_spares_an_idle_ones_store_and_doctor_examines_that_store() {
     let world = World::new();
