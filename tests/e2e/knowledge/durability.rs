@@ -129,9 +129,9 @@ fn the_log_leaves_room_on_a_small_disk() {
     let world = with_small_disk();
     let mut server = world.server();
     for note in 0..60 {
-        server.index_text("notes", &format!("Note {note}."));
+        server.index_text(&format!("note-{note}"), &format!("Entry {note}."));
     }
-    server.ask("note").holds("Note 59.");
+    server.ask("entry 59").holds("Entry 59.");
 }
 
 #[test]
