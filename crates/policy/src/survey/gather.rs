@@ -228,7 +228,8 @@ impl<'a> Gatherer<'a> {
 
     /// Notes a settings file that holds credentials.
     pub fn clean(&mut self, path: &Path) {
-        if let Some(clean) = scrub::clean_copy(path).filter(|_| is_in_a_real_folder(path)) {
+        let clean = self.memory.clean_settings.copy_of(path, scrub::clean_copy);
+        if let Some(clean) = clean.filter(|_| is_in_a_real_folder(path)) {
             self.note(path, Fact::HasCleanCopy(clean.into_bytes()));
         }
     }

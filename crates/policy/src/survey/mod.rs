@@ -2,6 +2,7 @@
 //!
 //! `walk` finds the paths that no rule names outright. `gather` and `repositories` add those that rules and git name.
 
+mod clean_files;
 mod gather;
 mod installed;
 mod listings;
@@ -14,6 +15,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use self::clean_files::CleanFiles;
 use self::gather::Gatherer;
 use self::installed::Installed;
 use self::walk::{Found, Walk};
@@ -84,8 +86,8 @@ impl Survey {
 struct Memory {
     /// Names at the top of the project that do not exist. Most protected names are such.
     absent: HashSet<PathBuf>,
-    /// The reflogs that held no credentials, each as it was then.
-    clean_logs: HashMap<PathBuf, Identity>,
+    clean_logs: CleanFiles,
+    clean_settings: CleanFiles,
     installed: Installed,
     /// The settings of each git folder that has them all in one file, and that file as it was then.
     plain_settings: HashMap<PathBuf, (Identity, RepositorySettings)>,

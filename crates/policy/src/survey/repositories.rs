@@ -173,14 +173,9 @@ impl Gatherer<'_> {
             let (folders, files) = self.list(&folder);
             pending.extend(folders);
             for file in files {
-                let Some(log) = self.look_up(&file).filter(|log| log.kind == Kind::File) else { continue };
-                if self.memory.clean_logs.get(&file) == Some(&log.identity) {
-                    continue;
-                }
-                match git::clean_reflog(&file) {
-                    Some(clean) => self.survey.facts.push((log, Fact::HasCleanCopy(clean))),
-                    None => drop(self.memory.clean_logs.insert(file, log.identity)),
-                }
+                let Some(clean) = self.memory.clean_logs.copy_of(&file, git::clean_reflog) else { continue };
+                let log = self.look_up(&file).filter(|log| log.kind == Kind::File);
+                self.survey.facts.extend(log.map(|log| (log, Fact::HasCleanCopy(clean))));
             }
         }
     }
