@@ -69,7 +69,7 @@ impl Policy {
     fn nearest_first(&self, working_folder: &Path, names: &[PathBuf]) -> Vec<PathBuf> {
         let start = if working_folder.starts_with(&self.root) { working_folder } else { &self.root };
         let paths = start.ancestors().flat_map(|folder| names.iter().map(|name| folder.join(name)));
-        paths.filter(|path| path.starts_with(&self.root) || self.toolchains().covers(path)).collect()
+        paths.filter(|path| path.starts_with(&self.root) || self.toolchains().above_project.contains(path)).collect()
     }
 
     fn redirected_builds(&self, plan: &Plan, can: Capabilities) -> impl Iterator<Item = &'static BuildFolder> {

@@ -28,6 +28,8 @@ pub(super) struct Toolchains {
     pub variables: BTreeMap<String, String>,
     /// The folders of PATH that code can read.
     pub search_path: Vec<PathBuf>,
+    /// The environments and folders of programs above the project that code can read.
+    pub above_project: BTreeSet<PathBuf>,
     stand_ins: Vec<StandIn>,
 }
 
@@ -44,6 +46,7 @@ impl Toolchains {
         finder.named_by_settings();
         finder.hoisted_packages();
         finder.spellings_of_the_project();
+        finder.programs_above_the_project();
         // Those in the system folders come with them.
         let Self { links, system, .. } = &mut finder.found;
         links.0.retain(|link, _| !link.ancestors().skip(1).any(|folder| system.contains(folder)));
@@ -126,6 +129,12 @@ impl Finder<'_> {
         let folders = packages.flat_map(|package| KNOWN.hoisted.iter().map(|name| package.join(name)));
         let hoisted = self.vet_all(folders.filter(|folder| real_path(folder) == *folder));
         self.found.read.extend(hoisted);
+    }
+
+    fn programs_above_the_project(&mut self) {
+        let names = KNOWN.environments.iter().chain(&KNOWN.project_programs);
+        let paths = self.policy.root.ancestors().skip(1).flat_map(|above| names.clone().map(|name| above.join(name)));
+        self.found.above_project = paths.filter(|path| self.found.covers(path)).collect();
     }
 
     /// The agent knows the project by the path that the user typed, which variables such as PWD hold.

@@ -188,9 +188,10 @@ impl Plan {
 
     /// Whether something unreadable lies in the project, or in another folder that code can write.
     pub fn hides_within(&self, project: &Path) -> bool {
-        let is_writable = |path: &Path| self.entry(path).is_some_and(|entry| entry.access == Access::Write);
+        let writable = self.entries.iter().filter(|entry| entry.access == Access::Write);
+        let tops: Vec<_> = writable.map(|entry| entry.path.as_path()).chain([project]).collect();
         let mut hidden = self.entries.iter().filter(|entry| !entry.access.can_read());
-        hidden.any(|entry| entry.path.starts_with(project) || entry.path.ancestors().any(is_writable))
+        hidden.any(|entry| tops.iter().any(|top| entry.path.starts_with(top)))
     }
 
     /// A guard that is gone or replaced. A mount goes when its target is removed from outside the sandbox.

@@ -1,6 +1,7 @@
 //! Chooses the tier by building a real sandbox in each and watching it refuse something.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::error::{During, Result, Step};
@@ -102,14 +103,14 @@ impl Support {
     }
 
     /// A set-up with no way to the network.
-    pub fn setup(&self, plan: Plan, private: PrivateFolders, limits: Limits) -> Setup {
+    pub fn setup(&self, plan: impl Into<Arc<Plan>>, private: PrivateFolders, limits: Limits) -> Setup {
         Setup {
             tier: self.tier,
             landlock_abi: self.landlock_abi,
             broker: self.capabilities().broker,
             judges_reads: false,
             records_absent: false,
-            plan,
+            plan: plan.into(),
             private,
             cache_layers: None,
             limits,

@@ -7,6 +7,7 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
@@ -33,7 +34,8 @@ pub struct Setup {
     pub judges_reads: bool,
     /// Has the broker record the paths that code looks for and that only the sandbox may be keeping from it.
     pub records_absent: bool,
-    pub plan: Plan,
+    /// Shared, so that comparing it with itself takes no time.
+    pub plan: Arc<Plan>,
     /// As the host sees them.
     pub private: PrivateFolders,
     /// Where changes to the plan's caches are kept.
@@ -83,8 +85,9 @@ impl Setup {
                 (name.starts_with("logs") && is_scrubbed) || (name == "config" && entry.access == Access::Read)
             })
         };
-        looser.plan.entries.retain(|entry| !is_output(entry) && !is_gits(entry));
-        for entry in looser.plan.entries.iter_mut().filter(|entry| holders.iter().any(|it| it.path == entry.path)) {
+        let entries = &mut Arc::make_mut(&mut looser.plan).entries;
+        entries.retain(|entry| !is_output(entry) && !is_gits(entry));
+        for entry in entries.iter_mut().filter(|entry| holders.iter().any(|it| it.path == entry.path)) {
             entry.access = Access::Write;
         }
         looser

@@ -45,7 +45,7 @@ pub struct Additions {
 pub struct Planner {
     surveyor: Option<Surveyor>,
     /// The last plan, after all that it was made from but the policy. Most calls find the same again.
-    last: Option<((Survey, Capabilities, Additions), Plan)>,
+    last: Option<((Survey, Capabilities, Additions), Arc<Plan>)>,
     git: HostSettings,
     /// The hidden files that git tracks.
     tracked: Vec<PathBuf>,
@@ -61,12 +61,12 @@ impl Planner {
         can: Capabilities,
         run: &Additions,
         again: bool,
-    ) -> Result<Plan, PlanError> {
+    ) -> Result<Arc<Plan>, PlanError> {
         let grounds = (self.survey(policy, run, again)?, can, run.clone());
         if let Some((_, plan)) = self.last.as_ref().filter(|(then, _)| *then == grounds) {
             return Ok(plan.clone());
         }
-        let plan = resolve(policy, &grounds.0, can, run)?;
+        let plan = Arc::new(resolve(policy, &grounds.0, can, run)?);
         self.last = again.then(|| (grounds, plan.clone()));
         Ok(plan)
     }

@@ -254,7 +254,10 @@ fn thousands_of_hidden_files_become_a_few_patterns_and_the_limits_are_named() {
     let acts = ["read keys/7/7.pem.txt", "read keys/7/7.pem", "read keys/49/2999.pem", "remove keys/49"];
     assert_eq!(Model::of(&world, &setup).allowed(acts), acts[..1]);
 
-    let hidden = setup.plan.entries.iter_mut().filter(|entry| entry.path.extension().is_some_and(|end| end == "pem"));
+    let hidden = std::sync::Arc::make_mut(&mut setup.plan)
+        .entries
+        .iter_mut()
+        .filter(|entry| entry.path.extension().is_some_and(|end| end == "pem"));
     hidden.for_each(|entry| entry.path.push("a".repeat(200)));
     assert!(profile_text(&setup).unwrap_err().to_string().contains("512 KiB"));
     setup.private.tmp.push("a".repeat(1000));
