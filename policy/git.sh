@@ -138,6 +138,7 @@ in_the_way() {
             [ -z "$has_paths" ] && { [ $# -le 1 ] || [ "$1" = save ]; } || return
             differing HEAD
             ! has -u --include-untracked || ask ls-files --others --exclude-standard -- $fixed
+            ! has -a --all || ask ls-files --others -- $fixed
             ;;
         pop | apply)
             case ${2:-0} in *[!0-9]*) stash=$2 ;; *) stash="stash@{${2:-0}}" ;; esac

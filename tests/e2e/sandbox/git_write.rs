@@ -210,6 +210,14 @@ fn a_submodule_and_a_worktree_in_the_project_take_commits_by_the_same_rules() {
 }
 
 #[test]
+fn a_stash_of_ignored_files_does_not_begin_if_one_is_hidden() {
+    for world in writable("echo .env > .gitignore; echo A=1 > .env; echo 1 >> README.md") {
+        confined(&world, "git stash --all").holds("was not run").holds(".env");
+        assert_eq!(world.bash("git stash list; git status -s").text, " M README.md\n?? .gitignore\n");
+    }
+}
+
+#[test]
 fn a_stash_or_a_bisect_that_a_protected_file_holds_up_says_so() {
     let layout = "git tag old; touch Jenkinsfile; git add .; git commit -qm ci; git commit -q --allow-empty -m new";
     for world in writable(layout) {
