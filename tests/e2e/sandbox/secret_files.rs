@@ -132,3 +132,23 @@ fn a_hidden_file_reads_as_empty_and_is_named_to_an_archiver_that_trips_on_it() {
         confined(&world, "python3 -m tarfile -c a.tar .env; cat a.tar").holds("sandbox: .env").lacks(CANARY);
     }
 }
+
+#[test]
+fn a_file_without_its_credentials_is_as_long_as_stat_says() {
+    for world in both_tiers() {
+        world.arrange(&format!("git remote add origin https://me:{CANARY}@example.com/app"));
+        // libgit2, and so cargo, gives up on a short read.
+        let code = "[ $(stat -c %s .git/config) = $(cat .git/config | wc -c) ] && git remote get-url origin";
+        confined(&world, code).holds("example.com/app").lacks(CANARY);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn behind_mounts_a_project_with_secrets_can_be_copied() {
+    let world = World::new();
+    world.write(".env", CANARY);
+    world.arrange(&format!("git remote add origin https://me:{CANARY}@example.com/app"));
+    let code = "cp -r . $TMPDIR/copy && cd $TMPDIR/copy && cat .env && git remote get-url origin";
+    confined(&world, code).holds("example.com/app").holds("sandbox: .env").lacks(CANARY);
+}

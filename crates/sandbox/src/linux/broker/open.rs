@@ -19,6 +19,7 @@ use crate::Refused;
 
 /// How often a name may appear between looking for it and creating it.
 const ATTEMPTS: usize = 64;
+const MAX_PADDED_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy)]
 pub(super) struct Open {
@@ -148,6 +149,10 @@ impl Broker {
             return self.open_to_write(caller, found, open);
         }
         let is_input = || self.parts.input.iter().flat_map(File::metadata).any(|input| is_same_file(&input, metadata));
+        // `cp` skips a file that is not the one that `stat` showed it.
+        let in_its_place = |text, length| {
+            if self.is_mask(metadata) { reopen() } else { Ok(open.answer(stand_in(text, length)?)) }
+        };
         let refuse = || self.refuse(Refused::Read(found.path.clone()), Errno::ACCESS);
         match self.rules.sight(&found.path, Some(metadata)) {
             _ if found.is_on_another_mount() && !is_input() => Err(Errno::ACCESS),
@@ -158,11 +163,17 @@ impl Broker {
             Sight::Empty if metadata.is_dir() => reopen(),
             Sight::Empty => {
                 refuse();
-                Ok(open.answer(stand_in(b"")?))
+                in_its_place(b"", 0)
             }
-            Sight::Text(text) => Ok(open.answer(stand_in(text)?)),
+            // libgit2 refuses a file that is shorter than `stat` said.
+            Sight::Text(text) => in_its_place(text, metadata.len()),
             Sight::Unplanned | Sight::Refused => Err(refuse()),
         }
+    }
+
+    /// Masks are kept in the run's own root, and no file of the host's is on that file system.
+    fn is_mask(&self, file: &Metadata) -> bool {
+        self.is_isolated() && Path::new("/").metadata().is_ok_and(|root| root.dev() == file.dev())
     }
 
     fn open_to_write(&self, caller: &Caller, found: &Found, open: Open) -> Result<Answer> {
@@ -197,10 +208,12 @@ impl Broker {
     }
 }
 
-/// A file in memory that cannot be changed.
-fn stand_in(text: &[u8]) -> Result<OwnedFd> {
+/// A file in memory that cannot be changed. Line ends bring it up to `length`.
+fn stand_in(text: &[u8], length: u64) -> Result<OwnedFd> {
+    let mut text = text.to_vec();
+    text.resize(text.len().max(length.min(MAX_PADDED_BYTES) as usize), b'\n');
     let mut file = File::from(fs::memfd_create("hidden", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
-    file.write_all(text).and_then(|()| file.rewind()).map_err(errno)?;
+    file.write_all(&text).and_then(|()| file.rewind()).map_err(errno)?;
     fs::fcntl_add_seals(&file, SealFlags::SEAL | SealFlags::SHRINK | SealFlags::GROW | SealFlags::WRITE)?;
     Ok(file.into())
 }
