@@ -51,6 +51,20 @@ for n in range(100):
 }
 
 #[test]
+fn files_made_while_their_folder_moves_are_recorded_where_they_are() {
+    for world in broker_worlds() {
+        let before = tree(&world);
+        let code =
+            "mkdir -p out1/a; for maker in 1 2 3; do (cd out1/a; for n in $(seq 400); do : > $maker-$n; done) & done
+            until [ -e out1/a/1-1 ] && [ -e out1/a/2-1 ] && [ -e out1/a/3-1 ]; do sleep 0.001; done
+            for n in $(seq 20); do mv out$n out$((n + 1)); done; wait";
+        succeeds(world.cli(&["run", "--", "bash", "-c", code]));
+        undo(&world, &[]);
+        assert_tree(&world, &before, "the undo");
+    }
+}
+
+#[test]
 fn a_repository_that_the_run_made_goes_whole() {
     for world in both_ways() {
         let before = tree(&world);

@@ -15,6 +15,7 @@ use procfs::process::{Process, Status};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, Statx, StatxFlags, openat, statat, statx};
 use rustix::io::Errno;
 
+use super::turns::Turn;
 use super::{Broker, Result};
 use crate::lock::locked;
 use crate::{Setup, sys};
@@ -97,6 +98,7 @@ pub(super) struct Caller<'a> {
     pub id: u64,
     pub thread_id: Pid,
     pub arguments: [u64; 6],
+    pub turn: Turn<'a>,
     thread: OnceCell<Arc<Thread>>,
     spent: RefCell<Vec<File>>,
 }
@@ -104,8 +106,8 @@ pub(super) struct Caller<'a> {
 impl<'a> Caller<'a> {
     pub fn new(broker: &'a Broker, notification: &libc::seccomp_notif) -> Self {
         let thread_id = Pid::from_raw(notification.pid.cast_signed());
-        let (thread, spent) = Default::default();
-        Self { broker, id: notification.id, thread_id, arguments: notification.data.args, thread, spent }
+        let (turn, (thread, spent)) = (Turn::new(&broker.turns), Default::default());
+        Self { broker, id: notification.id, thread_id, arguments: notification.data.args, turn, thread, spent }
     }
 
     /// Keeps handles until the call is answered, so that the caller does not wait for their closing.

@@ -2,7 +2,7 @@
 //!
 //! Each use asks the kernel whether the caller's path still leads to that folder. Only the folder's real path is taken
 //! as it was, and only until the run moves something or [`LIFE`] is over. Until then, a move by the user or by another
-//! run goes unseen, as does one that comes between any other resolving and its act.
+//! run goes unseen, as does one of theirs that comes between any other resolving and its act.
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -59,6 +59,7 @@ impl LastFolder {
     pub fn free_name(&self, caller: &Caller, named: &Named, now: Instant) -> Option<(Found, Instant)> {
         let (above, name) = split_name(&named.path);
         let name = Some(OsStr::from_bytes(name)).filter(|name| !name.is_empty())?;
+        caller.turn.begin_change();
         let Kept { folder, path, resolved } = self.take(OsStr::from_bytes(above).as_ref(), now)?;
         let own = statx(&folder, "", AtFlags::EMPTY_PATH, IDENTITY).ok()?;
         let is_free = identity(own) == identity(caller.look_at(named.from, above, IDENTITY)?)

@@ -26,6 +26,7 @@ mod rules;
 mod sockets;
 mod terminals;
 mod threads;
+mod turns;
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -80,6 +81,7 @@ pub struct Broker {
     callers: Callers,
     last_folder: last_folder::LastFolder,
     threads: threads::Threads,
+    turns: turns::Turns,
     sockets: sockets::Held,
     terminals: terminals::Terminals,
     git: git::State,
@@ -102,6 +104,7 @@ impl Broker {
             callers,
             last_folder: Default::default(),
             threads: Default::default(),
+            turns: Default::default(),
             sockets: Default::default(),
             terminals: Default::default(),
             git: Default::default(),
@@ -131,6 +134,7 @@ impl Broker {
         let caller = Caller::new(self, notification);
         let answer = self.threads.while_judging(|| self.dispatch(&caller, notification.data.nr));
         self.witness.get().into_iter().for_each(|witness| witness.after());
+        caller.turn.end();
         let is_descriptor = matches!(answer, Ok(Answer::Descriptor { .. }));
         if let Err(error) = answer.and_then(|answer| self.send(notification.id, answer)) {
             // This fails only if the caller was killed meanwhile.

@@ -79,6 +79,7 @@ impl Broker {
         if !(RenameFlags::NOREPLACE | RenameFlags::EXCHANGE).contains(flags) {
             return Err(Errno::INVAL);
         }
+        caller.turn.begin_move();
         let (from, to) = (self.resolve_to_change(caller, old, false)?, self.resolve_to_change(caller, new, false)?);
         from.existing()?;
         self.keep_private_apart(&from, &to)?;
@@ -110,8 +111,9 @@ impl Broker {
         if one == other { Ok(()) } else { Err(Errno::XDEV) }
     }
 
-    /// For the calls where `AT_EMPTY_PATH` makes an empty path mean the descriptor itself.
+    /// For the changes where `AT_EMPTY_PATH` makes an empty path mean the descriptor itself.
     pub(super) fn resolve_at(&self, caller: &Caller, named: &Named, follow: bool, flags: AtFlags) -> Result<Found> {
+        caller.turn.begin_change();
         if named.path.is_empty() && flags.contains(AtFlags::EMPTY_PATH) {
             return self.handles.identify(caller.descriptor(named.from)?);
         }

@@ -265,6 +265,7 @@ impl Broker {
 
     /// For a name that is about to be made or changed. Behind mounts, a folder outside the grants is simply absent.
     pub(super) fn resolve_to_change(&self, caller: &Caller, named: &Named, follow: bool) -> Result<Found> {
+        caller.turn.begin_change();
         self.walk(caller, named, |walk, from, path| walk.resolve(from, path, follow)).inspect_err(|error| {
             let path = Path::new(OsStr::from_bytes(&named.path));
             if *error == Errno::NOENT

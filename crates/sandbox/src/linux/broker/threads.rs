@@ -131,6 +131,7 @@ impl Broker {
 
     /// Repeats an interrupted call until it ends, its caller is killed, or its caller has a signal to handle.
     pub(super) fn patiently<T>(&self, caller: &Caller, call: impl Fn() -> Result<T>) -> Result<T> {
+        caller.turn.end();
         loop {
             match self.interruptibly(&call) {
                 Err(Errno::INTR) if caller.has_signal_pending()? => return Err(Errno::from_raw_os_error(RESTART)),
