@@ -91,3 +91,14 @@ fn the_stated_exceptions_are_real() {
     world.set("CTXBOX_BROKER", "off");
     super::confined(&world, &format!("chmod 600 {0} && stat -c %a {0}", outside.display())).holds("600\n");
 }
+
+#[test]
+fn the_broker_works_under_the_profile_of_an_older_docker() {
+    refusing(&[libc::SYS_unshare, libc::SYS_process_vm_readv, libc::SYS_pidfd_getfd], || {
+        let world = World::new();
+        assert_eq!(tier(&world), "landlock");
+        let bad_address = "python3 -c 'import ctypes; c = ctypes.CDLL(None, use_errno=True); c.mkdir(8, 0); print(ctypes.get_errno())'";
+        world.server().shell(&format!("touch made .envrc; {bad_address}")).holds("14\n").holds("sandbox: .envrc");
+        assert_eq!(["made", ".envrc"].map(|name| world.path(name).exists()), [true, false]);
+    });
+}

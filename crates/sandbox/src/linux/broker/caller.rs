@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, IoSliceMut};
 use std::os::fd::{AsFd, OwnedFd, RawFd};
+use std::os::unix::fs::FileExt;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -125,6 +126,12 @@ impl<'a> Caller<'a> {
         match process_vm_readv(self.thread_id, &mut [IoSliceMut::new(buffer)], &[remote]) {
             Ok(count) if count == remote.len => Ok(()),
             Ok(_) => Err(Errno::FAULT),
+            // The default profile of Docker 20.10, which Debian 12 has, refuses that call.
+            Err(nix::Error::EPERM) => {
+                let memory =
+                    openat(&self.thread()?.folder, "mem", OFlags::CLOEXEC, Mode::empty()).or(Err(Errno::PERM))?;
+                File::from(memory).read_exact_at(buffer, address).or(Err(Errno::FAULT))
+            }
             Err(error) => Err(Errno::from_raw_os_error(error as i32)),
         }
     }
