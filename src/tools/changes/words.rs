@@ -75,6 +75,9 @@ pub fn undone(undone: &Undone, policy: &Policy, asker: Asker) -> String {
     for (obstacle, paths) in by_obstacle {
         let why = match obstacle {
             Obstacle::ChangedSince => format!("Left alone, as changed since the run ({force})"),
+            Obstacle::Interleaved => {
+                "Only back to how another edit left it during the run, which may hold the run's earlier changes".into()
+            }
             Obstacle::Unsure => format!("Left alone, as the change may not be the run's ({force})"),
             Obstacle::OnlyCopy => "Left alone, as no copy can be kept and it may hold what was lost".into(),
             Obstacle::Protected => {

@@ -51,7 +51,11 @@ fn edits_and_runs_during_a_job_are_not_the_jobs() {
         world.arrange("echo mine | tee src/edited.py src/my.local README.md");
         server.shell("echo other >src/other");
         release(&world, &mut server);
-        undo_in_part(&world, &[]).holds("run 2").holds("overrides): src/edited.py\n");
+        let reply = undo_in_part(&world, &[]);
+        reply
+            .holds("run 2")
+            .holds("overrides): src/edited.py\n")
+            .holds("may hold the run's earlier changes: src/my.local\n");
         assert_eq!(["src/edited.py", "src/my.local", "README.md"].map(|name| world.read(name)), ["mine\n"; 3]);
         assert_eq!([world.read("src/clean.py"), world.read("src/other")], ["committed\n", "other\n"]);
     }

@@ -1,6 +1,6 @@
 //! A run's log: one file that only grows, so that it is sound up to wherever a crash or a full disk cut it off.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Read, Seek, Write};
@@ -10,8 +10,8 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Version;
 use super::baseline::Comparison;
+use super::{Version, version};
 use ctxbox_policy::Policy;
 use ctxbox_sandbox::nofollow;
 use ctxbox_sandbox::paths::create_private_dir;
@@ -139,10 +139,19 @@ pub(super) struct Entry {
     pub left: Option<Option<Version>>,
 }
 
+impl Entry {
+    fn changed_a_file(&self) -> bool {
+        let (before, left) = (self.before.as_ref(), self.left.as_ref().and_then(Option::as_ref));
+        !version::look_alike(before, left) && before.into_iter().chain(left).any(|it| !it.is_folder())
+    }
+}
+
 /// All that a log says. Paths are in the order of their bytes, which puts a folder before what it holds.
 #[derive(Default)]
 pub(super) struct Contents {
     pub paths: BTreeMap<OsString, Entry>,
+    /// Files that the run changed both before and after somebody else did. Only the later change can be taken back.
+    pub interleaved: BTreeSet<OsString>,
     pub left_out: Vec<OsString>,
     pub undoes: Option<u64>,
     pub comparison: Option<Comparison>,
@@ -161,7 +170,10 @@ impl Contents {
             match frame {
                 _ if end > limit => break,
                 Frame::Content(size) => reader.seek_relative(size.cast_signed())?,
-                Frame::Before(path, before) => drop(contents.paths.insert(path, Entry { before, left: None })),
+                Frame::Before(path, before) => {
+                    let earlier = contents.paths.insert(path.clone(), Entry { before, left: None });
+                    contents.interleaved.extend(earlier.filter(Entry::changed_a_file).map(|_| path));
+                }
                 Frame::Left(path, left) => drop(contents.paths.entry(path).and_modify(|entry| entry.left = Some(left))),
                 Frame::LeftOut(folder) => contents.left_out.push(folder),
                 Frame::Undoes(number) => contents.undoes = Some(number),

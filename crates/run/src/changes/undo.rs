@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 
 use super::history::Account;
-use super::log::{Budget, Frame, Writer};
+use super::log::{Budget, Contents, Frame, Writer};
 use super::{Change, Ending, History, Record, Summary, Version, scope, version};
 use crate::ProjectState;
 use ctxbox_policy::Policy;
@@ -41,6 +41,8 @@ impl Asker {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Obstacle {
     ChangedSince,
+    /// Somebody else changed it between two of the run's changes, and it is as they left it.
+    Interleaved,
     /// It may be the user's work and not the run's.
     Unsure,
     /// It would have to be deleted with no copy kept, and may be all that is left of something.
@@ -95,8 +97,11 @@ pub fn undo(state: &ProjectState, session: &str, number: Option<u64>, asker: Ask
     let log = history.open_log().context(stopped)?;
     let mut writer = Writer::new(&log.file, Budget::of(&policy))?;
     writer.write(&Frame::Undoes(number)).and_then(|()| writer.flush()).context(stopped)?;
-    let (restored, obstacles) =
+    let mut interleaved = Contents::read(&record.log, u64::MAX)?.interleaved;
+    let (restored, mut obstacles) =
         Restore::new(&record, &cut_off, &policy, asker, writer).run(&state.project.root).context(stopped)?;
+    obstacles.iter().for_each(|(_, path)| _ = interleaved.remove(path.as_os_str()));
+    obstacles.extend(interleaved.into_iter().map(|path| (Obstacle::Interleaved, path.into())));
 
     let mut undone = Undone { run: record.summary, number: 0, restored, obstacles };
     let ending = if undone.is_whole() { Ending::Whole } else { Ending::Partial };
