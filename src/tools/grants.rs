@@ -296,7 +296,9 @@ fn lock(file: &Path) -> anyhow::Result<File> {
     let folder = real.parent().unwrap_or(&real);
     let locked =
         std::fs::create_dir_all(folder).and_then(|()| File::open(folder)).and_then(|open| open.lock().map(|()| open));
-    locked.with_context(|| format!("cannot write in {}", folder.display()))
+    locked.with_context(|| {
+        format!("cannot write in {} (CTXBOX_POLICY or XDG_CONFIG_HOME can name another place)", folder.display())
+    })
 }
 
 fn write(file: &Path, text: &str) -> anyhow::Result<()> {
