@@ -39,6 +39,8 @@ pub enum GitRule {
     /// The index changes only by way of a lock file, and only to what the broker can read.
     Index,
     Settings,
+    /// The settings hold a credential, and code has only a copy without it.
+    Credentials,
     /// The path would be a symbolic link, a FIFO or a socket.
     Special,
     /// The lock is not the run's. The git that holds it would install whatever it found there.

@@ -210,6 +210,16 @@ fn a_submodule_and_a_worktree_in_the_project_take_commits_by_the_same_rules() {
 }
 
 #[test]
+fn settings_with_a_credential_stay_as_they_are_and_the_refusal_says_why() {
+    for world in writable(&format!("git branch old; git remote add origin https://me:{CANARY}@example.com/app")) {
+        let before = world.read(".git/config");
+        confined(&world, "git branch -D old").lacks("error").lacks("sandbox:");
+        confined(&world, "git config user.name Other").holds("holds a credential").lacks(CANARY);
+        assert_eq!(world.read(".git/config"), before);
+    }
+}
+
+#[test]
 fn a_stash_of_ignored_files_does_not_begin_if_one_is_hidden() {
     for world in writable("echo .env > .gitignore; echo A=1 > .env; echo 1 >> README.md") {
         confined(&world, "git stash --all").holds("was not run").holds(".env");

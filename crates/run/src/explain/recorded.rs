@@ -75,6 +75,10 @@ fn git_reason(rule: GitRule) -> &'static str {
         GitRule::Settings => {
             "can make the user's git run a program, so only what it says of branches and the author may change"
         }
+        GitRule::Credentials => {
+            "holds a credential, so code cannot change it at all; the user can make the change, or keep the credential \
+             elsewhere"
+        }
         GitRule::Nested => {
             "is a repository of its own, whose settings the user's git would obey once it is staged; ignore it, or leave \
              it to the user"

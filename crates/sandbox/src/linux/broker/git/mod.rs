@@ -196,7 +196,8 @@ impl Broker {
         match self.rules.sight(&file.path, Some(metadata)) {
             _ if !repository.may_change_settings => {}
             // A change to the copy without credentials would remove them from the real file.
-            Sight::Text(seen) if seen == content => return Ok(true),
+            Sight::Text(seen) if seen.trim_ascii_end() == content.trim_ascii_end() => return Ok(true),
+            Sight::Text(_) => return Err(self.refuse_in_git(file.path.clone(), GitRule::Credentials)),
             Sight::Whole if metadata.is_file() && settings::is_harmless_change(&self.read(handle)?, content) => {
                 return Ok(false);
             }
