@@ -102,3 +102,11 @@ fn the_broker_works_under_the_profile_of_an_older_docker() {
         assert_eq!(["made", ".envrc"].map(|name| world.path(name).exists()), [true, false]);
     });
 }
+
+#[test]
+fn the_c_librarys_temporary_file_is_made_though_the_hosts_tmp_is_closed() {
+    let code = "python3 -c 'import ctypes, os; c = ctypes.CDLL(None); c.tmpfile.restype = ctypes.c_void_p
+path = os.readlink(f\"/proc/self/fd/{c.fileno(ctypes.c_void_p(c.tmpfile() or exit(1)))}\")
+print(os.path.dirname(path) == os.path.realpath(os.environ[\"TMPDIR\"]))'";
+    assert_eq!(landlock_world().server().shell(code).text, "True\n");
+}

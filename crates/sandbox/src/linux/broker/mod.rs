@@ -24,6 +24,7 @@ mod processes;
 mod resolve;
 mod rules;
 mod sockets;
+mod stand_in;
 mod terminals;
 mod threads;
 mod turns;

@@ -2,24 +2,23 @@
 
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
-use std::io::{Seek, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Component, Path};
 use std::time::Instant;
 
-use rustix::fs::{self, MemfdFlags, Mode, OFlags, SealFlags};
+use rustix::fs::{self, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::resolve::{Found, Named, is_in_procfs, is_same_file};
 use super::rules::{Change, Sight};
+use super::stand_in::stand_in;
 use super::{Answer, Broker, Caller, Result, errno};
-use crate::Refused;
+use crate::{Refused, nofollow};
 
 /// How often a name may appear between looking for it and creating it.
 const ATTEMPTS: usize = 64;
-const MAX_PADDED_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy)]
 pub(super) struct Open {
@@ -171,19 +170,20 @@ impl Broker {
         }
     }
 
-    /// Masks are kept in the run's own root, and no file of the host's is on that file system.
-    fn is_mask(&self, file: &Metadata) -> bool {
-        self.is_isolated() && Path::new("/").metadata().is_ok_and(|root| root.dev() == file.dev())
-    }
-
     fn open_to_write(&self, caller: &Caller, found: &Found, open: Open) -> Result<Answer> {
         let (handle, metadata) = found.existing()?;
         if metadata.is_dir() {
             if !open.flags.contains(OFlags::TMPFILE) {
                 return Err(Errno::ISDIR);
             }
-            self.permit(found, Change::Attributes)?;
-            let file = caller.with_umask(|| fs::openat(handle, ".", open.flags | OFlags::CLOEXEC, open.mode))?;
+            // glibc's tmpfile(3) ignores TMPDIR, and a file that can never get a name is the same in any folder.
+            let own = if found.path == Path::new("/tmp") && open.flags.contains(OFlags::EXCL) && !self.is_isolated() {
+                Some(nofollow::open_folder(fs::CWD, &self.setup.private.tmp).map_err(errno)?)
+            } else {
+                self.permit(found, Change::Attributes).map(|()| None)?
+            };
+            let folder = own.as_ref().map_or(handle.as_fd(), AsFd::as_fd);
+            let file = caller.with_umask(|| fs::openat(folder, ".", open.flags | OFlags::CLOEXEC, open.mode))?;
             return Ok(self.answer_for_writing(file, open, open.mode.bits()));
         }
         // Landlock has rules for `/dev/null` and the like, and for the files that the run's output was sent to.
@@ -206,14 +206,4 @@ impl Broker {
         self.add_thread().map_err(errno)?;
         self.patiently(caller, reopen)
     }
-}
-
-/// A file in memory that cannot be changed. Line ends bring it up to `length`.
-fn stand_in(text: &[u8], length: u64) -> Result<OwnedFd> {
-    let mut text = text.to_vec();
-    text.resize(text.len().max(length.min(MAX_PADDED_BYTES) as usize), b'\n');
-    let mut file = File::from(fs::memfd_create("hidden", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
-    file.write_all(&text).and_then(|()| file.rewind()).map_err(errno)?;
-    fs::fcntl_add_seals(&file, SealFlags::SEAL | SealFlags::SHRINK | SealFlags::GROW | SealFlags::WRITE)?;
-    Ok(file.into())
 }
