@@ -1,7 +1,7 @@
 //! What every job takes and returns.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use tokio_util::sync::CancellationToken;
@@ -20,7 +20,8 @@ use ctxbox_run::{Caller, Options, Prepared, Reach, Runner};
 pub struct Session {
     pub id: String,
     called: AtomicBool,
-    pub(super) runner: Arc<Runner>,
+    /// Made when first used, as hooks never need one.
+    pub(super) runner: LazyLock<Arc<Runner>>,
     pub(super) jobs: Jobs,
     pub paused: Paused,
 }
