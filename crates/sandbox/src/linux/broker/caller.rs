@@ -107,7 +107,8 @@ pub(super) struct Caller<'a> {
 impl<'a> Caller<'a> {
     pub fn new(broker: &'a Broker, notification: &libc::seccomp_notif) -> Self {
         let thread_id = Pid::from_raw(notification.pid.cast_signed());
-        let (turn, (thread, spent)) = (Turn::new(&broker.turns), Default::default());
+        let (thread, spent) = Default::default();
+        let turn = Turn::new(&broker.turns);
         Self { broker, id: notification.id, thread_id, arguments: notification.data.args, turn, thread, spent }
     }
 

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Component, Path};
@@ -173,18 +173,11 @@ impl Broker {
     fn open_to_write(&self, caller: &Caller, found: &Found, open: Open) -> Result<Answer> {
         let (handle, metadata) = found.existing()?;
         if metadata.is_dir() {
-            if !open.flags.contains(OFlags::TMPFILE) {
-                return Err(Errno::ISDIR);
-            }
-            // glibc's tmpfile(3) ignores TMPDIR, and a file that can never get a name is the same in any folder.
-            let own = if found.path == Path::new("/tmp") && open.flags.contains(OFlags::EXCL) && !self.is_isolated() {
-                Some(nofollow::open_folder(fs::CWD, &self.setup.private.tmp).map_err(errno)?)
+            return if open.flags.contains(OFlags::TMPFILE) {
+                self.create_unnamed(caller, found, open)
             } else {
-                self.permit(found, Change::Attributes).map(|()| None)?
+                Err(Errno::ISDIR)
             };
-            let folder = own.as_ref().map_or(handle.as_fd(), AsFd::as_fd);
-            let file = caller.with_umask(|| fs::openat(folder, ".", open.flags | OFlags::CLOEXEC, open.mode))?;
-            return Ok(self.answer_for_writing(file, open, open.mode.bits()));
         }
         // Landlock has rules for `/dev/null` and the like, and for the files that the run's output was sent to.
         let may_be_granted = (metadata.file_type().is_char_device() || found.place.is_none())
@@ -195,6 +188,20 @@ impl Broker {
         let only_appends = open.flags & (OFlags::APPEND | OFlags::RDWR | OFlags::TRUNC) == OFlags::APPEND;
         self.permit(found, if only_appends { Change::Append } else { Change::Content })?;
         Ok(self.answer_for_writing(self.reopen(caller, handle, metadata, open)?, open, metadata.mode()))
+    }
+
+    /// `O_TMPFILE`, for which `found` is the folder.
+    fn create_unnamed(&self, caller: &Caller, found: &Found, open: Open) -> Result<Answer> {
+        let create_in = |folder: BorrowedFd| {
+            let file = caller.with_umask(|| fs::openat(folder, ".", open.flags | OFlags::CLOEXEC, open.mode))?;
+            Ok(self.answer_for_writing(file, open, open.mode.bits()))
+        };
+        // glibc's tmpfile(3) ignores TMPDIR, and a file that can never get a name is the same in any folder.
+        if found.path == Path::new("/tmp") && open.flags.contains(OFlags::EXCL) && !self.is_isolated() {
+            return create_in(nofollow::open_folder(fs::CWD, &self.setup.private.tmp).map_err(errno)?.as_fd());
+        }
+        self.permit(found, Change::Attributes)?;
+        create_in(found.existing()?.0.as_fd())
     }
 
     fn reopen(&self, caller: &Caller, handle: &File, metadata: &Metadata, open: Open) -> Result<OwnedFd> {
